@@ -25,7 +25,7 @@ from benchmarks import hand_edits, turns
 
 ITSELF = [sys.executable, "-m", "benchmarks.check_trials"]
 SCRIPTS = Path(__file__).parent / "programs/tuning"
-WARM_UP_STEPS, LEAD_IN_STEPS, BLOCKS, BLOCK_S = 12, 8, 4, 0.4
+WARM_UP_STEPS, LEAD_IN_STEPS, BLOCKS, BLOCK_S = 12, 6, 6, 0.35
 SIDES = ("plain", "edited")
 
 

@@ -15,7 +15,8 @@ Need = Literal["gpu", "api", "ops", "wall", "timeline", "shapes", "ranks", "coun
 Target = Literal[
     "any", "pytorch", "vllm", "sglang", "jax", "tensorflow", "onnxruntime", "tensorrt", "llama.cpp", "cuda", "hip"
 ]
-Place = Literal["start", "data", "model", "compile", "optimizer", "step", "loop"]  # in a script, in this order
+# In a script, in this order.
+Place = Literal["start", "data", "model", "compile", "optimizer", "step-start", "step", "loop"]
 Name = Annotated[str, Field(pattern=r"^[a-z][a-z0-9]*(-[a-z0-9]+)*$", max_length=70)]
 Word = Annotated[str, Field(pattern=r"^[a-z][a-z0-9_]*$")]
 Text = Annotated[str, Field(min_length=1, max_length=4000)]

@@ -10,7 +10,7 @@ from typing import Any
 import torch
 from torch.utils._pytree import tree_map_only
 
-from advisor.runner.manifest import ACTIONS, COMPILED, actions_of
+from advisor.runner.manifest import ACTIONS, COMPILED, actions_of, variant_of
 from advisor.runner.patching import Call, around, replaced, wrapped
 from advisor.runner.steps import Program, has_compiled, uncompiled
 
@@ -67,6 +67,15 @@ def survey(program: Program) -> tuple[list[str], list[str]]:
     }
     relevant = [action for action in ACTIONS if states[action][0]]
     return [a for a in relevant if states[a][1]], [a for a in relevant if not states[a][1]]
+
+
+def refused(program: Program, in_use: list[str]) -> dict[str, str]:
+    """Variants that work from outside, but whose edit the program's trainer would reject, and why."""
+    if not (program.trainer and program.trainer.gradient_clip_val):
+        return {}
+    why = "Lightning refuses gradient_clip_val with a fused optimizer under mixed precision"
+    left = {"autocast", "fused-optimizer"}.difference(in_use)
+    return {variant_of(left): why} if left else {}
 
 
 @contextmanager

@@ -30,6 +30,7 @@ class Program:
     optimizers: list[Any]
     loaders: set[tuple[int, bool]]  # the workers of each, and whether it pins memory
     autocasts: bool
+    trainer: Any = None  # Lightning's, if that runs the loop
 
     @property
     def parameters(self) -> list[Any]:
@@ -40,11 +41,11 @@ class Program:
         return bool(torch.cuda.is_initialized())
 
 
-def _generating() -> Any:
-    """The module whose `generate` we are inside, if any."""
+def _inside(method: str, having: str) -> Any:
+    """The outermost object with the attribute `having` whose `method` is running, if any."""
     frame, owner = inspect.currentframe(), None
     while frame:
-        if frame.f_code.co_name == "generate" and isinstance(found := frame.f_locals.get("self"), torch.nn.Module):
+        if frame.f_code.co_name == method and hasattr(found := frame.f_locals.get("self"), having):
             owner = found
         frame = frame.f_back
     return owner
@@ -125,7 +126,7 @@ class Watcher:
             self._look_for_inference()
 
     def _look_for_inference(self) -> None:
-        if (owner := _generating()) is not None:
+        if (owner := _inside("generate", having="named_modules")) is not None:
             if self._calls.most_common(1)[0][1] >= REPEATS:
                 self._announce(self.program("generate", owner))
             return
@@ -149,7 +150,8 @@ class Watcher:
 
     def program(self, step: Literal["optimizer", "generate", "call", "function"], marker: Any) -> Program:
         models = sorted(map(_inside_wrapper, self._trained or self._calls), key=_size, reverse=True)
-        return Program(step, marker, models, list(self._steps), set(self._loaders), self._autocasts)
+        trainer = _inside("fit", having="gradient_clip_val")
+        return Program(step, marker, models, list(self._steps), set(self._loaders), self._autocasts, trainer)
 
 
 def has_compiled() -> int:

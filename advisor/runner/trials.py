@@ -14,7 +14,7 @@ from typing import TypeVar
 import torch
 
 from advisor.runner import capture, drift, savings
-from advisor.runner.changes import Changes
+from advisor.runner.changes import Changes, refused
 from advisor.runner.clock import BLOCK_NS, Clock, Steps, steps_a_block
 from advisor.runner.manifest import COMPILED, CONTROL, SWITCHED, UNCHANGED, Record, Stop, actions_of, variant_of
 from advisor.runner.steps import Program
@@ -198,6 +198,9 @@ class Trials:
         run = self._run
         yield from self._clock.settle()
         singles = [action for action in run.wanted if action in SWITCHED]
+        for variant, why in refused(self._program, run.in_use).items():
+            if set(actions_of(variant)) <= set(singles):
+                run.trial(variant).blocked = why
         yield from self._race(singles)
         if run.switched is None:
             run.switched = yield from self._combine(singles)

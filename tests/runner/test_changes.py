@@ -6,8 +6,8 @@ import pytest
 torch = pytest.importorskip("torch")
 from torch import nn  # noqa: E402
 
-from advisor.runner.changes import Changes, survey  # noqa: E402
-from advisor.runner.steps import Program  # noqa: E402
+from advisor.runner.changes import Changes, refused, survey  # noqa: E402
+from advisor.runner.steps import Program, Watcher  # noqa: E402
 
 IMAGES = torch.randn(4, 3, 8, 8, generator=torch.Generator().manual_seed(0))
 
@@ -66,3 +66,24 @@ def test_what_is_in_use_or_has_nothing_to_work_on_is_not_tried():
     tuned = nn.Conv3d(2, 2, 3).to(memory_format=torch.channels_last_3d)
     assert survey(program_of(tuned, fused=True)) == (["channels-last", "fused-optimizer"], ["autocast", "compile"])
     assert survey(program_of(nn.Linear(2, 2).bfloat16())) == ([], ["fused-optimizer", "compile"])
+
+
+class Trainer:
+    """Stands for Lightning's, which is known by its method and attribute."""
+
+    def __init__(self, gradient_clip_val):
+        self.gradient_clip_val = gradient_clip_val
+
+    def fit(self):
+        watcher = Watcher()
+        watcher.close()
+        watcher.remove_step_hook()
+        return watcher.program("optimizer", None)
+
+
+@pytest.mark.parametrize(
+    ("clip", "in_use", "variants"),
+    [(1.0, [], ["autocast+fused-optimizer"]), (1.0, ["fused-optimizer"], ["autocast"]), (None, [], [])],
+)
+def test_an_edit_that_lightning_would_reject_is_not_tried(clip, in_use, variants):
+    assert list(refused(Trainer(clip).fit(), in_use)) == variants

@@ -1,6 +1,7 @@
 """The plan's one snippet runs as a whole, and fits the program that it is for."""
 
 import re
+from types import SimpleNamespace
 
 import pytest
 
@@ -49,17 +50,22 @@ def for_trainer(trainer, *actions):
 
 def test_transformers_trainer_gets_one_line_of_its_own_arguments():
     code = for_trainer("transformers", "autocast", "compile-graphs", "fused-optimizer")
+    first, _, marks = code.partition("\n")
+    assert marks.startswith("class MarkSteps")
     assert (
-        code
+        first
         == 'args = TrainingArguments(..., bf16=True, torch_compile_mode="reduce-overhead", optim="adamw_torch_fused")'
     )
     assert "torch_compile=True" in for_trainer("transformers", "compile")
 
 
 def test_transformers_takes_those_arguments(tmp_path):
-    arguments = pytest.importorskip("transformers").TrainingArguments
+    transformers = pytest.importorskip("transformers")
     code = for_trainer("transformers", "autocast", "compile-graphs", "fused-optimizer", "loader-workers")
-    args = run(code, TrainingArguments=arguments, settings={"output_dir": tmp_path, "use_cpu": True})["args"]
+    settings = {"output_dir": tmp_path, "use_cpu": True}
+    args = run(code, transformers=transformers, TrainingArguments=transformers.TrainingArguments, settings=settings)[
+        "args"
+    ]
     assert (args.bf16, args.torch_compile, args.optim, args.dataloader_num_workers) == (
         True,
         True,
@@ -71,6 +77,17 @@ def test_transformers_takes_those_arguments(tmp_path):
 def test_lightning_gets_its_own_argument_and_is_told_what_it_then_refuses():
     assert for_trainer("lightning", "autocast") == 'trainer = Trainer(..., precision="bf16-mixed")'
     assert "`gradient_clip_val`" in printed("fused-optimizer", trainer="lightning")[0]
+
+
+def test_graphs_are_told_of_each_step_and_not_of_each_batch(monkeypatch):
+    marks = []
+    monkeypatch.setattr(torch.compiler, "cudagraph_mark_step_begin", lambda: marks.append(1))
+    run(code_of("compile-graphs"), **program())
+    assert len(marks) == 1
+    callback = run(for_trainer("lightning", "compile-graphs"), lightning=SimpleNamespace(Callback=object), **program())
+    for index in range(8):
+        callback["MarkSteps"]().on_train_batch_start(SimpleNamespace(accumulate_grad_batches=4), None, None, index)
+    assert len(marks) == 1 + 2
 
 
 def test_lightning_trains_with_it(graphs):
