@@ -39,5 +39,5 @@ FORMATS = (
     Format("Lightning's profilers", "python_profilers.read_lightning", mentions("Mean duration", "Mean\xa0duration")),
     Format("benchmark JSON", "records.read", mentions("{")),
     Format("kernel lists", "kernel_list.read", any_text),
-    Format(_TABLES, "ncu_notes.read", mentions("ccupancy", "(SM)", "aves ")),
+    Format(_TABLES, "ncu_notes.read", mentions("ccupancy", "OCCUPANCY", "(SM)", "aves ", "WAVES ")),
 )

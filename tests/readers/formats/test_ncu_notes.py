@@ -29,3 +29,8 @@ def test_figures_as_people_retype_them(line, case):
 def test_two_figures_on_a_line_are_not_one_kernels():
     with pytest.raises(AdvisorError):
         read(typed("| {0} | {1} | {1} |"))
+
+
+def test_capitals_alone_are_enough():
+    (kernel,) = read("DURATION: 38.2 MS\nGRID SIZE: 16\nACHIEVED OCCUPANCY: 16.6%\n").entries()
+    assert (kernel.time_ns, kernel.occupancy) == (38_200_000, pytest.approx(0.166))
