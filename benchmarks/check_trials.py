@@ -24,7 +24,6 @@ from advisor.runner.supervisor import Request
 from benchmarks import hand_edits, turns
 
 ITSELF = [sys.executable, "-m", "benchmarks.check_trials"]
-SCRIPTS = Path(__file__).parent / "programs/tuning"
 WARM_UP_STEPS, LEAD_IN_STEPS, BLOCKS, BLOCK_S = 12, 6, 6, 0.35
 SIDES = ("plain", "edited")
 
@@ -93,7 +92,7 @@ def time_edit(runs, name, variant, log, deadline):
     folders, processes = [runs / f"{name}.{side}" for side in SIDES], []
     for folder, other, actions in zip(folders, folders[::-1], ([], actions_of(variant)), strict=True):
         folder.mkdir()
-        (folder / "script.py").write_text(hand_edits.edited(SCRIPTS / f"{name}.py", actions))
+        (folder / "script.py").write_text(hand_edits.edited(name, actions))
         command, environment = [*ITSELF, "timed", folder, other], turns.environment(name)
         processes.append(subprocess.Popen(command, stdout=log, stderr=log, env=environment, start_new_session=True))
         (folder / ".group").write_text(str(processes[-1].pid))
@@ -147,7 +146,7 @@ if __name__ == "__main__":
         case ["host", start]:
             Host(script.Start(**json.loads(start))).main()
         case ["try", name, runs, budget]:
-            command = [os.path.relpath(SCRIPTS / f"{name}.py")]
+            command = [os.path.relpath(hand_edits.script(name))]
             Supervisor(Request(command, Path(runs, name), sys.executable, ACTIONS, float(budget), 600)).record()
         case ["timed", folder, other]:
             run_timed(Path(folder), Path(other))

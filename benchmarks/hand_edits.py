@@ -1,5 +1,7 @@
 """For six scripts, each action's edit as a user would make it from the report: pairs of old and new text."""
 
+from pathlib import Path
+
 AUTOCAST = "torch.autocast(device, dtype=torch.bfloat16)"
 WORKERS = ("shuffle=True)", "shuffle=True, num_workers=8, persistent_workers=True, pin_memory=True)")
 MARK = "torch.compiler.cudagraph_mark_step_begin()"
@@ -106,10 +108,14 @@ EDITS = {
 }
 
 
-def edited(script, actions):
-    text = script.read_text()
-    for old, new in (pair for action in ("tick", *actions) for pair in EDITS[script.stem][action]):
+def script(name):
+    return Path(__file__).parent / f"programs/tuning/{name}.py"
+
+
+def edited(name, actions):
+    text = script(name).read_text()
+    for old, new in (pair for action in ("tick", *actions) for pair in EDITS[name][action]):
         if old not in text:
-            raise LookupError(f"{script.name} no longer holds {old!r}")
+            raise LookupError(f"{name} no longer holds {old!r}")
         text = text.replace(old, new)
     return text
