@@ -25,10 +25,15 @@ def _convolutions(program: Program) -> list[Any]:
     return [module for model in program.models for module in model.modules() if isinstance(module, _CONVOLUTION)]
 
 
+def _weights(program: Program) -> list[Any]:
+    """Not `module.weight`, which weight norm and spectral norm compute anew for each call."""
+    stored = dict.fromkeys(weight for module in _convolutions(program) for weight in module.parameters())
+    return [weight for weight in stored if weight.dim() in _LAYOUTS]
+
+
 def _filters(program: Program) -> list[Any]:
     """The weights whose order in memory depends on the layout."""
-    weights = dict.fromkeys(module.weight for module in _convolutions(program))
-    return [w for w in weights if w.dim() in _LAYOUTS and w.shape[1] > 1 and w.shape[2:].numel() > 1]
+    return [weight for weight in _weights(program) if weight.shape[1] > 1 and weight.shape[2:].numel() > 1]
 
 
 def _fusable(program: Program) -> list[Any]:
@@ -128,11 +133,11 @@ def _channels_last(program: Program) -> Iterator[None]:
                         if torch.is_tensor(value) and value.shape == weight.shape:
                             _restride(value, wanted)
         # The compiler checks a weight's strides only if the dictionary that holds it has changed.
-        for module in _convolutions(program):
+        for module in (part for convolution in _convolutions(program) for part in convolution.modules()):
             module._parameters[""] = None
             del module._parameters[""]
 
-    before = {w: w.stride() for module in _convolutions(program) if (w := module.weight).dim() in _LAYOUTS}
+    before = {weight: weight.stride() for weight in _weights(program)}
     convert({w: torch.empty(w.shape, device="meta", memory_format=_LAYOUTS[w.dim()]).stride() for w in before})
     try:
         yield

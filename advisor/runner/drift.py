@@ -59,7 +59,7 @@ def measure(
     found: list[Drift | None] = []
 
     def compare(original: Call, /, *args: Any, **kwargs: Any) -> Any:
-        if not found:
+        if not found and not torch._C._are_functorch_transforms_active():  # under vmap, no value can be read
             found.append(None)
             model, call = program.models[0], (args, kwargs)
             with ExitStack() as stack:

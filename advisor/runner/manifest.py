@@ -97,13 +97,14 @@ class Record:
             return f"the script failed: {stop.message}"
         if self.profiled or not stop:
             return None
+        when = f"before {stop.message}" if stop.cause == "ended" else f"and was stopped, as {stop.message}"
         if not self.steps_seen:
             return (
-                f"the script showed no repeating step before {stop.message}. A step is an optimizer's step, a call of "
+                f"the script showed no repeating step {when}. A step is an optimizer's step, a call of "
                 "generate() or a call of a model, in the script's own process"
             )
         timed = f"; they took {min(self.step_ns) / 1e6:.3g} ms or more each" if self.step_ns else ""
-        return f"the script ran too few steps to profile before {stop.message}{timed}. It needs about 15"
+        return f"the script ran too few steps to profile {when}{timed}. It needs about 15"
 
 
 @dataclass(frozen=True)

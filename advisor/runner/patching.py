@@ -43,6 +43,12 @@ def wrapped(owner: Any, name: str, wrapper: Call) -> AbstractContextManager[None
     return replaced(owner, name, around(getattr(owner, name), wrapper))
 
 
+def unwrapped_state(original: Call, owner: Any) -> dict[str, Any]:
+    """For `__getstate__`: a wrapper cannot be pickled, and in a copy it would still call the original."""
+    ours = around(original, original).__code__
+    return {name: value for name, value in original(owner).items() if getattr(value, "__code__", None) is not ours}
+
+
 def enclosed(module: Any, wrapper: Call) -> AbstractContextManager[None]:
     """Wraps a module's whole call, hooks included, where `Module.compile` does. Copies of the module drop it."""
     return replaced(module, "_compiled_call_impl", around(module._compiled_call_impl or module._call_impl, wrapper))

@@ -5,9 +5,11 @@ from contextlib import ExitStack
 from typing import TYPE_CHECKING, Any
 
 import torch
+from torch.optim.optimizer import register_optimizer_step_post_hook
 
-from advisor.runner import capture, changes
+from advisor.runner import capture, changes, own_profiler
 from advisor.runner.clock import Clock, Steps
+from advisor.runner.manifest import Stop
 from advisor.runner.patching import Call, enclosed, wrapped
 from advisor.runner.steps import Program, Watcher, mark_steps
 from advisor.runner.trials import Trials
@@ -16,6 +18,7 @@ if TYPE_CHECKING:
     from advisor.runner.script import Host
 
 HEARTBEAT_S = 1  # the supervisor takes a manifest that stops changing for a hang
+MOVED_ON = 64  # steps of other optimizers in a row: the next fold or phase has begun
 
 
 class Session:
@@ -23,6 +26,8 @@ class Session:
         self.host, self.run = host, host.run
         self._hooks = ExitStack()
         self._saved_at, self._doing = 0.0, ""
+        self._other_steps = 0
+        own_profiler.keep_off()
         if host.start.apart:
             changes.apply_from_the_start(host.start.apart)
             self.run.trying = host.start.apart
@@ -40,6 +45,7 @@ class Session:
 
     def _step_ended(self) -> None:
         self.run.steps_seen += 1
+        self._other_steps = 0
         try:
             next(self._steps)
         except StopIteration:
@@ -51,8 +57,17 @@ class Session:
             self._saved_at, self._doing = time.monotonic(), self.run.doing
             self.host.save()
 
+    def _stepped(self, program: Program, optimizer: Any) -> None:
+        """The steps that were found may never come back, and a new start is quicker than the wait for a hang."""
+        if not torch.compiler.is_compiling() and optimizer not in program.optimizers:
+            self._other_steps += 1
+            if self._other_steps >= MOVED_ON:
+                self.host.leave(Stop("ended", "it went on with another optimizer", time.time()))
+
     def _work(self, program: Program) -> Steps[None]:
         self._watcher.remove_step_hook()
+        if program.step == "optimizer":
+            register_optimizer_step_post_hook(lambda optimizer, *_: self._stepped(program, optimizer))
         clock = Clock(program)
         if not self.run.profiled:
             yield from self.measure(program, clock)

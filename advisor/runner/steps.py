@@ -61,7 +61,7 @@ def _inside_wrapper(model: Any) -> Any:
 
 def uncompiled(model: Any) -> Any:
     """The module that was given to torch.compile, or else the model itself."""
-    return vars(model)["_modules"].get("_orig_mod", model)
+    return dict(vars(model)["_modules"].items()).get("_orig_mod", model)  # TorchScript's is no dictionary
 
 
 def _rarest(counts: Counter[Any]) -> Any:
@@ -75,6 +75,8 @@ class Watcher:
     def __init__(self, found: Callable[[Program], None] | None = None) -> None:
         self._found = found
         self._calls: Counter[Any] = Counter()
+        self._turns: Counter[Any] = Counter()  # calls in a row count as one
+        self._latest: Any = None
         self._steps: Counter[Any] = Counter()
         self._trained: dict[Any, None] = {}  # models called since the first optimizer step
         self._built: weakref.WeakSet[Any] = weakref.WeakSet()
@@ -112,12 +114,15 @@ class Watcher:
         # Inner calls, and any compiler, get the plain method.
         with replaced(torch.nn.Module, "__call__", original):
             result = original(module, *args, **kwargs)
-        if next(module.parameters(), None) is not None:
+        # Freezing turns a scripted model's weights into constants.
+        if isinstance(module, torch.jit.ScriptModule) or next(module.parameters(), None) is not None:
             self._called(module)
         return result
 
     def _called(self, module: Any) -> None:
         self._calls[module] += 1
+        self._turns[module] += module is not self._latest
+        self._latest = module
         self._autocasts |= torch.is_autocast_enabled("cuda") or torch.is_autocast_enabled("cpu")
         self._autocasts |= hasattr(_inside_wrapper(module), "_original_forward")  # Accelerate's mixed precision
         if self._steps:
@@ -130,7 +135,9 @@ class Watcher:
             if self._calls.most_common(1)[0][1] >= REPEATS:
                 self._announce(self.program("generate", owner))
             return
-        repeated = Counter({model: count for model, count in self._calls.items() if count >= REPEATS})
+        # A model that never got another turn was only traced or warmed up.
+        looping = (model for model, turns in self._turns.items() if turns >= REPEATS or model is self._latest)
+        repeated = Counter({model: self._calls[model] for model in looping if self._calls[model] >= REPEATS})
         settled = len(repeated) == len(self._calls) or self._calls.total() >= LOOP_CALLS * REPEATS
         if repeated and settled and repeated.total() >= LEAST_CALLS:
             self._announce(self.program("call", _rarest(repeated)))

@@ -17,6 +17,7 @@ from advisor.runner import capture, drift, savings
 from advisor.runner.changes import Changes, refused
 from advisor.runner.clock import BLOCK_NS, Clock, Steps, steps_a_block
 from advisor.runner.manifest import COMPILED, CONTROL, SWITCHED, UNCHANGED, Record, Stop, actions_of, variant_of
+from advisor.runner.patching import unwrapped_state, wrapped
 from advisor.runner.steps import Program
 
 _T = TypeVar("_T")
@@ -72,7 +73,8 @@ class Trials:
         self._run.trying = variant
         self._save()
         try:
-            result = yield from steps
+            with wrapped(torch.nn.Module, "__getstate__", unwrapped_state):
+                result = yield from steps
             if self._was_finite and not self._is_finite():
                 raise NotFinite("it turned the weights to NaN")
         except Exception as error:

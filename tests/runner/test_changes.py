@@ -87,3 +87,12 @@ class Trainer:
 )
 def test_an_edit_that_lightning_would_reject_is_not_tried(clip, in_use, variants):
     assert list(refused(Trainer(clip).fit(), in_use)) == variants
+
+
+@pytest.mark.parametrize("normed", [nn.utils.spectral_norm, nn.utils.parametrizations.weight_norm])
+def test_a_normed_convolution_gets_the_layout_that_the_edit_gives(normed):
+    model = normed(nn.Conv2d(3, 4, 3))
+    by_hand = normed(nn.Conv2d(3, 4, 3)).to(memory_format=torch.channels_last)
+    with Changes(program_of(model)).applied("channels-last"):
+        assert [weight.stride() for weight in model.parameters()] == [w.stride() for w in by_hand.parameters()]
+    assert all(weight.is_contiguous() for weight in model.parameters())

@@ -2,6 +2,7 @@
 
 import json
 import os
+import pickle
 import time
 
 import pytest
@@ -131,3 +132,14 @@ def test_a_function_is_timed_and_tried_and_gets_its_weights_back():
 def test_misuse_raises_our_error(step, options):
     with pytest.raises(advisor.AdvisorError):
         advisor.run(step, **options)
+
+
+def test_a_step_that_pickles_its_model_or_calls_it_under_vmap_blocks_no_trial():
+    model = torch.nn.Linear(4, 4)
+
+    def step():
+        torch.vmap(model)(torch.ones(2, 4))
+        pickle.dumps(model)
+
+    (trial,) = advisor.run(step, trials="autocast").run.trials
+    assert trial.measured

@@ -117,3 +117,26 @@ def test_an_earlier_run_is_not_written_over(tmp_path):
     (tmp_path / "train.py").write_text("")
     assert "is not empty" in python(tmp_path, *RECORD, "train.py")[2]
     assert (tmp_path / "saved/run.json").read_text() == "earlier"
+
+
+def test_a_script_with_folds_and_a_profiler_of_its_own_is_timed_without_it(tmp_path):
+    write_script(
+        tmp_path,
+        """
+        from torch.profiler import profile
+        with profile(on_trace_ready=lambda own: own.export_chrome_trace("own.json")) as own:
+            while True:
+                model = nn.Linear(2, 2)
+                optimizer = torch.optim.Adam(model.parameters())
+                for _ in range(100):
+                    model(torch.ones(2)).sum().backward()
+                    optimizer.step()
+                    own.step()
+                print(own.key_averages().table(sort_by="cpu_time_total"))
+        """,
+    )
+    status, _, errors = python(tmp_path, *RECORD, "--timeout", "60s", "train.py")
+    run = Folder(tmp_path / "saved").read()
+    assert (status, run.profiled, run.stop) == (0, True, None)
+    assert "own profiler is kept off" in errors
+    assert not (tmp_path / "own.json").exists()

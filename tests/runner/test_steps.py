@@ -3,7 +3,7 @@ import pytest
 torch = pytest.importorskip("torch")
 from torch import nn  # noqa: E402
 
-from advisor.runner.steps import Watcher, mark_steps  # noqa: E402
+from advisor.runner.steps import Watcher, mark_steps, uncompiled  # noqa: E402
 
 BATCH = torch.ones(2, 4)
 
@@ -107,3 +107,16 @@ def test_a_whole_generate_call_is_one_step():
     model = Writer(4, 4)
     program, ends = watch(lambda _: model.generate(BATCH))
     assert (program.step, ends) == ("generate", list(range(30, 40)))
+
+
+def test_a_model_that_only_ran_before_the_loop_ends_no_step():
+    earlier, model = nn.Linear(4, 4), nn.Linear(4, 4)
+    program, ends = watch(lambda number: (earlier if number < 4 else model)(BATCH), 300)
+    assert (program.marker, ends) == (model, list(range(290, 300)))
+
+
+@pytest.mark.filterwarnings("ignore:.*torch.jit")
+def test_a_frozen_model_has_steps_although_it_has_no_weights():
+    model = torch.jit.freeze(torch.jit.trace(nn.Linear(4, 4).eval(), BATCH))
+    program, ends = watch(lambda _: model(BATCH))
+    assert (program.marker, uncompiled(model), ends) == (model, model, list(range(30, 40)))

@@ -1,6 +1,6 @@
 """Sentences about what `advisor run` measured."""
 
-from advisor.common.words import Markdown, code, estimate, plural, significant
+from advisor.common.words import Markdown, code, estimate, significant
 from advisor.render.phrases.amounts import from_to, gain
 from advisor.results.advice import Advice
 from advisor.results.trials import Recorded, Tried
@@ -58,6 +58,6 @@ def in_a_line(advice: Advice) -> Markdown:
     assert advice.run
     chosen = best(advice.run)
     if not chosen or not chosen.measured:
-        return Markdown(f"none of the {plural(len(advice.run.trials), 'trial')} gained more than the noise.")
+        return Markdown("no trial gained more than the noise.")
     cost = f" Warming up took {warm_up(chosen)}." if warm_up(chosen) else ""
     return Markdown(f"with {names(chosen.actions)}, a step went {from_to(chosen.measured, advice.baseline)}.{cost}")
