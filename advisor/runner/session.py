@@ -1,5 +1,6 @@
 """Steers one start of the script, from the end of each of its steps."""
 
+import math
 import time
 from contextlib import ExitStack
 from typing import TYPE_CHECKING, Any
@@ -11,7 +12,7 @@ from advisor.runner import capture, changes, own_profiler
 from advisor.runner.clock import Clock, Steps
 from advisor.runner.manifest import Stop
 from advisor.runner.patching import Call, enclosed, wrapped
-from advisor.runner.steps import Program, Watcher, mark_steps
+from advisor.runner.steps import LONG_GENERATION, Program, Watcher, mark_steps
 from advisor.runner.trials import Trials
 
 if TYPE_CHECKING:
@@ -35,11 +36,18 @@ class Session:
             capture.record_memory()
         self.run.doing = "looking for steps"
         host.save()
-        self._watcher = Watcher(self._found)
+        self._watcher = Watcher(self._found, self._most_tokens)
+
+    def _most_tokens(self) -> float:
+        """Every start must take the same thing for a step."""
+        self.run.step = self.run.step or "generate"  # noted at once: the script may end before a second call
+        if self.run.step == "call":
+            return 0
+        return math.inf if self.run.step_ns else LONG_GENERATION
 
     def _found(self, program: Program) -> None:
         self.host.keeper.armed = True
-        self.run.doing, self.run.steps_seen = "warming up", 0
+        self.run.doing, self.run.step, self.run.steps_seen = "warming up", program.step, 0
         self._steps = self._work(program)
         self._hooks.enter_context(mark_steps(program, self._step_ended))
 

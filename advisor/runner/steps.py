@@ -8,6 +8,7 @@ from collections import Counter
 from collections.abc import Callable
 from contextlib import ExitStack
 from dataclasses import dataclass
+from types import FrameType
 from typing import Any, Literal
 
 import torch
@@ -19,6 +20,7 @@ REPEATS = 3  # the first pass of a loop is often unlike the rest
 IDLE_OPTIMIZER_STEPS = 12  # a critic may step five times to a generator's one; after this many, the other is unused
 LEAST_CALLS = 8  # a few calls in a row may only be a check of shapes
 LOOP_CALLS = 64  # a model that is called this often while another waits is the loop itself
+LONG_GENERATION = 128  # tokens; a dozen such calls would take a minute, and the trace of one is huge
 CALLS_BEFORE_TRAINING = 2000  # validation or a rollout may precede the first optimizer step
 
 
@@ -41,14 +43,18 @@ class Program:
         return bool(torch.cuda.is_initialized())
 
 
-def _inside(method: str, having: str) -> Any:
-    """The outermost object with the attribute `having` whose `method` is running, if any."""
-    frame, owner = inspect.currentframe(), None
+def _inside(method: str, having: str) -> FrameType | None:
+    """The outermost running call of `method` on an object with the attribute `having`."""
+    frame, outermost = inspect.currentframe(), None
     while frame:
-        if frame.f_code.co_name == method and hasattr(found := frame.f_locals.get("self"), having):
-            owner = found
+        if frame.f_code.co_name == method and hasattr(frame.f_locals.get("self"), having):
+            outermost = frame
         frame = frame.f_back
-    return owner
+    return outermost
+
+
+def _in_backward() -> bool:
+    return bool(torch._C._current_graph_task_id() != -1)
 
 
 def _size(model: Any) -> int:
@@ -70,10 +76,16 @@ def _rarest(counts: Counter[Any]) -> Any:
 
 
 class Watcher:
-    """Calls `found` once, when the program has repeated itself, and leaves no hook behind."""
+    """Calls `found` once, when the program has repeated itself, and leaves no hook behind.
 
-    def __init__(self, found: Callable[[Program], None] | None = None) -> None:
-        self._found = found
+    `most_tokens` is asked inside `generate()`. In a first call that is longer, each token is a step.
+    """
+
+    def __init__(
+        self, found: Callable[[Program], None] | None = None, most_tokens: Callable[[], float] = lambda: LONG_GENERATION
+    ) -> None:
+        self._found, self._most_tokens = found, most_tokens
+        self._generation: FrameType | None = None  # the first
         self._calls: Counter[Any] = Counter()
         self._turns: Counter[Any] = Counter()  # calls in a row count as one
         self._latest: Any = None
@@ -98,7 +110,7 @@ class Watcher:
         return original(loader)
 
     def close(self) -> None:
-        self._watching = False
+        self._watching, self._generation = False, None
         self._hooks.close()
 
     def remove_step_hook(self) -> None:
@@ -108,8 +120,7 @@ class Watcher:
     def _call(self, original: Call, module: Any, /, *args: Any, **kwargs: Any) -> Any:
         if torch.compiler.is_compiling() or not self._watching:  # a loop may have kept the bound method
             return original(module, *args, **kwargs)
-        recomputing = torch._C._current_graph_task_id() != -1
-        if recomputing or threading.current_thread() is not threading.main_thread():
+        if _in_backward() or threading.current_thread() is not threading.main_thread():
             return original(module, *args, **kwargs)
         # Inner calls, and any compiler, get the plain method.
         with replaced(torch.nn.Module, "__call__", original):
@@ -131,10 +142,12 @@ class Watcher:
             self._look_for_inference()
 
     def _look_for_inference(self) -> None:
-        if (owner := _inside("generate", having="named_modules")) is not None:
-            if self._calls.most_common(1)[0][1] >= REPEATS:
-                self._announce(self.program("generate", owner))
-            return
+        if (generation := _inside("generate", having="named_modules")) and (most := self._most_tokens()):
+            self._generation, calls = self._generation or generation, max(self._calls.values())
+            if generation is not self._generation and calls >= REPEATS:
+                self._announce(self.program("generate", generation.f_locals["self"]))
+            if not self._watching or calls <= most:
+                return
         # A model that never got another turn was only traced or warmed up.
         looping = (model for model, turns in self._turns.items() if turns >= REPEATS or model is self._latest)
         repeated = Counter({model: self._calls[model] for model in looping if self._calls[model] >= REPEATS})
@@ -144,6 +157,9 @@ class Watcher:
 
     def _stepped(self, optimizer: Any, *_: Any) -> None:
         if torch.compiler.is_compiling() or not self._watching:
+            return
+        if _in_backward():  # one for each weight, and a profiler that is started there crashes
+            self._built.discard(optimizer)
             return
         self._steps[optimizer] += 1
         all_seen = all(self._steps[built] >= REPEATS - 1 for built in self._built)
@@ -157,7 +173,7 @@ class Watcher:
 
     def program(self, step: Literal["optimizer", "generate", "call", "function"], marker: Any) -> Program:
         models = sorted(map(_inside_wrapper, self._trained or self._calls), key=_size, reverse=True)
-        trainer = _inside("fit", having="gradient_clip_val")
+        trainer = (fit := _inside("fit", having="gradient_clip_val")) and fit.f_locals["self"]
         return Program(step, marker, models, list(self._steps), set(self._loaders), self._autocasts, trainer)
 
 

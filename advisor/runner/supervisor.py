@@ -22,6 +22,7 @@ from advisor.runner.script import Start
 GRACE_S = 5  # for the script to end by itself, once the budget is spent or another rank has failed
 INPUT_BOUND = 0.25  # a step that waits this long for its loader has that trial first
 MOST_STARTS = 12  # for the interleaved trials: each failure costs one, and so does a script that runs out of steps
+AGREED = ("step", "steps_seen", "step_ns", "loading", "applicable", "trials", "rounds", "switched", "raced")
 
 # Imports this package by its path: the packages beside it may not suit the script's Python.
 _LOAD = """import importlib.util as util, sys
@@ -142,7 +143,7 @@ class Supervisor:
         self._peers.exchange(f"ended{self._starts}")
         runs = [Folder(self.folder.path, rank).read() for rank in range(self.run.ranks)]
         first = min(runs, key=lambda run: run.stop.at if run.stop else math.inf)
-        for name in ("steps_seen", "step_ns", "loading", "applicable", "trials", "rounds", "switched", "raced"):
+        for name in AGREED:
             setattr(self.run, name, getattr(runs[0], name))
         self.run.stop, self.run.trying, self.run.profiled = first.stop, first.trying, all(r.profiled for r in runs)
         self._peers.exchange(f"read{self._starts}")
@@ -190,6 +191,9 @@ class Supervisor:
         prepare(self.folder)
         with _ending_on_signals():
             self._start()
+            if self.run.step == "generate" and not self.run.step_ns and self._may_go_on():
+                self.run.step, self.run.script_steps = "call", None  # too few calls, so each token is a step
+                self._start()
             if self.run.step_ns and not self.run.profiled and self._may_go_on():
                 self._start()  # it ran out of steps after the timing
             if self.run.profiled:

@@ -140,3 +140,21 @@ def test_a_script_with_folds_and_a_profiler_of_its_own_is_timed_without_it(tmp_p
     assert (status, run.profiled, run.stop) == (0, True, None)
     assert "own profiler is kept off" in errors
     assert not (tmp_path / "own.json").exists()
+
+
+def test_a_script_that_generates_once_is_timed_by_the_token(tmp_path):
+    write_script(
+        tmp_path,
+        """
+        class Writer(nn.Linear):
+            def generate(self):
+                for _ in range(60):
+                    self(torch.ones(2))
+                    time.sleep(0.01)
+        Writer(2, 2).generate()
+        """,
+    )
+    status, _, _ = python(tmp_path, *RECORD, "train.py")
+    run = Folder(tmp_path / "saved").read()
+    assert (status, run.step, run.profiled) == (0, "call", True)
+    assert min(run.step_ns) > 10e6

@@ -97,16 +97,30 @@ def test_without_an_optimizer_a_pass_through_all_models_is_a_step():
     assert (program.step, program.marker, len(program.models), ends) == ("call", decoder, 3, list(range(30, 40)))
 
 
-def test_a_whole_generate_call_is_one_step():
+@pytest.mark.parametrize(("tokens", "step", "a_call"), [(8, "generate", 1), (128, "generate", 1), (129, "call", 129)])
+def test_a_whole_generate_call_is_one_step_unless_it_is_long(tokens, step, a_call):
     class Writer(nn.Linear):
         def generate(self, state):
             forward = self.__call__  # as Transformers does
-            for _ in range(8):
+            for _ in range(tokens):
                 state = forward(state)
 
     model = Writer(4, 4)
     program, ends = watch(lambda _: model.generate(BATCH))
-    assert (program.step, ends) == ("generate", list(range(30, 40)))
+    assert (program.step, ends) == (step, sorted([*range(30, 40)] * a_call))
+
+
+def test_optimizers_that_step_inside_the_backward_pass_end_no_step():
+    model = nn.Linear(4, 1)
+
+    def iteration(number):
+        for weight in () if number else model.parameters():
+            optimizer = torch.optim.SGD([weight], 0.1)
+            weight.register_post_accumulate_grad_hook(lambda _, optimizer=optimizer: optimizer.step())
+        model(BATCH).sum().backward()
+
+    program, ends = watch(iteration)
+    assert (program.marker, program.optimizers, ends) == (model, [], list(range(30, 40)))
 
 
 def test_a_model_that_only_ran_before_the_loop_ends_no_step():
