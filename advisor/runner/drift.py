@@ -2,6 +2,7 @@
 
 import copy
 import math
+import traceback
 from collections.abc import Callable
 from contextlib import AbstractContextManager, ExitStack, suppress
 from dataclasses import dataclass
@@ -49,6 +50,12 @@ def _distance(reference: list[Any], other: list[Any]) -> float:
     return max(errors)
 
 
+def _may_repeat() -> bool:
+    """Under vmap no value can be read, and checkpointing expects to recompute every call that it saw."""
+    callers = (frame.f_globals.get("__name__") for frame, _ in traceback.walk_stack(None))
+    return "torch.utils.checkpoint" not in callers and not torch._C._are_functorch_transforms_active()
+
+
 def measure(
     program: Program, change: Callable[[], AbstractContextManager[None]], evaluating: bool
 ) -> Steps[Drift | None]:
@@ -59,7 +66,7 @@ def measure(
     found: list[Drift | None] = []
 
     def compare(original: Call, /, *args: Any, **kwargs: Any) -> Any:
-        if not found and not torch._C._are_functorch_transforms_active():  # under vmap, no value can be read
+        if not found and _may_repeat():
             found.append(None)
             model, call = program.models[0], (args, kwargs)
             with ExitStack() as stack:

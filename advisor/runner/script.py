@@ -11,6 +11,7 @@ import threading
 import time
 import traceback
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NoReturn
@@ -82,8 +83,8 @@ class Host:
         """At once: the script's `finally` and `atexit` code could save a barely trained model."""
         self.run.stop = stop or self.run.stop
         self.save()
-        for stream in (sys.stdout, sys.stderr):
-            if not stream.closed:
+        for stream in filter(None, (sys.stdout, sys.stderr, sys.__stdout__)):
+            with suppress(Exception):  # the script may have closed it, or put any object in its place
                 stream.flush()
         os._exit(0)
 

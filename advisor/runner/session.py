@@ -12,7 +12,7 @@ from advisor.runner import capture, changes, own_profiler
 from advisor.runner.clock import Clock, Steps
 from advisor.runner.manifest import Stop
 from advisor.runner.patching import Call, enclosed, wrapped
-from advisor.runner.steps import LONG_GENERATION, Program, Watcher, mark_steps
+from advisor.runner.steps import LONG_GENERATION, Program, Watcher, in_backward, mark_steps
 from advisor.runner.trials import Trials
 
 if TYPE_CHECKING:
@@ -102,6 +102,6 @@ class Session:
         try:
             return original(*args, **kwargs)
         except Exception as error:
-            if self.run.trying:
+            if self.run.trying and not in_backward():  # checkpointing ends a recomputation by raising
                 self.host.fail(error)
             raise

@@ -14,6 +14,7 @@ from typing import Any, Literal
 import torch
 from torch.optim.optimizer import register_optimizer_step_post_hook
 
+from advisor.runner.compiled_functions import Returned, compile_and_show
 from advisor.runner.patching import Call, enclosed, replaced, wrapped
 
 REPEATS = 3  # the first pass of a loop is often unlike the rest
@@ -53,7 +54,7 @@ def _inside(method: str, having: str) -> FrameType | None:
     return outermost
 
 
-def _in_backward() -> bool:
+def in_backward() -> bool:
     return bool(torch._C._current_graph_task_id() != -1)
 
 
@@ -89,6 +90,7 @@ class Watcher:
         self._calls: Counter[Any] = Counter()
         self._turns: Counter[Any] = Counter()  # calls in a row count as one
         self._latest: Any = None
+        self._writes: dict[Returned, int] = {}  # to the weights, when each compiled function last returned
         self._steps: Counter[Any] = Counter()
         self._trained: dict[Any, None] = {}  # models called since the first optimizer step
         self._built: weakref.WeakSet[Any] = weakref.WeakSet()
@@ -99,6 +101,8 @@ class Watcher:
         self._hooks.enter_context(wrapped(torch.nn.Module, "__call__", self._call))
         self._hooks.enter_context(wrapped(torch.optim.Optimizer, "add_param_group", self._building))
         self._hooks.enter_context(wrapped(torch.utils.data.DataLoader, "__iter__", self._loading))
+        if found:
+            self._hooks.enter_context(wrapped(torch, "compile", compile_and_show))
         self._step_hook = register_optimizer_step_post_hook(self._stepped)
 
     def _building(self, original: Call, optimizer: Any, /, *args: Any, **kwargs: Any) -> Any:
@@ -120,15 +124,26 @@ class Watcher:
     def _call(self, original: Call, module: Any, /, *args: Any, **kwargs: Any) -> Any:
         if torch.compiler.is_compiling() or not self._watching:  # a loop may have kept the bound method
             return original(module, *args, **kwargs)
-        if _in_backward() or threading.current_thread() is not threading.main_thread():
+        if in_backward() or threading.current_thread() is not threading.main_thread():
             return original(module, *args, **kwargs)
         # Inner calls, and any compiler, get the plain method.
         with replaced(torch.nn.Module, "__call__", original):
             result = original(module, *args, **kwargs)
+        if isinstance(module, Returned):
+            self._returned(module)
         # Freezing turns a scripted model's weights into constants.
-        if isinstance(module, torch.jit.ScriptModule) or next(module.parameters(), None) is not None:
+        elif isinstance(module, torch.jit.ScriptModule) or next(module.parameters(), None) is not None:
             self._called(module)
         return result
+
+    def _returned(self, mark: Returned) -> None:
+        """A compiled optimizer shows only in that its weights change."""
+        writes = sum(weight._version for built in self._built for weight in built.param_groups[0]["params"])
+        if writes > self._writes.get(mark, writes) and not self._steps:
+            self._built.clear()
+        self._writes[mark] = writes
+        if not self._steps:
+            self._called(mark)
 
     def _called(self, module: Any) -> None:
         self._calls[module] += 1
@@ -158,7 +173,7 @@ class Watcher:
     def _stepped(self, optimizer: Any, *_: Any) -> None:
         if torch.compiler.is_compiling() or not self._watching:
             return
-        if _in_backward():  # one for each weight, and a profiler that is started there crashes
+        if in_backward():  # one for each weight, and a profiler that is started there crashes
             self._built.discard(optimizer)
             return
         self._steps[optimizer] += 1
@@ -172,7 +187,8 @@ class Watcher:
             self._found(program)
 
     def program(self, step: Literal["optimizer", "generate", "call", "function"], marker: Any) -> Program:
-        models = sorted(map(_inside_wrapper, self._trained or self._calls), key=_size, reverse=True)
+        called = (model for model in self._trained or self._calls if not isinstance(model, Returned))
+        models = sorted(map(_inside_wrapper, called), key=_size, reverse=True)
         trainer = (fit := _inside("fit", having="gradient_clip_val")) and fit.f_locals["self"]
         return Program(step, marker, models, list(self._steps), set(self._loaders), self._autocasts, trainer)
 

@@ -158,3 +158,22 @@ def test_a_script_that_generates_once_is_timed_by_the_token(tmp_path):
     run = Folder(tmp_path / "saved").read()
     assert (status, run.step, run.profiled) == (0, "call", True)
     assert min(run.step_ns) > 10e6
+
+
+def test_checkpointing_and_a_logger_in_place_of_stdout_block_no_trial(tmp_path):
+    write_script(
+        tmp_path,
+        """
+        from types import SimpleNamespace
+        from torch.utils.checkpoint import checkpoint
+        sys.stdout = SimpleNamespace(write=len)
+        model = nn.Sequential(nn.Linear(2, 2), nn.Linear(2, 2))
+        optimizer = torch.optim.Adam(model.parameters())
+        while True:
+            checkpoint(model, torch.ones(2), use_reentrant=False).sum().backward()
+            optimizer.step()
+        """,
+    )
+    status, _, _ = python(tmp_path, *RECORD, "--only", "autocast", "train.py")
+    run = Folder(tmp_path / "saved").read()
+    assert (status, run.trials["autocast"].blocked, len(run.rounds)) == (0, None, 7)

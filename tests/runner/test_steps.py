@@ -123,6 +123,26 @@ def test_optimizers_that_step_inside_the_backward_pass_end_no_step():
     assert (program.marker, program.optimizers, ends) == (model, [], list(range(30, 40)))
 
 
+@pytest.mark.filterwarnings("ignore:.*torch.jit")
+@pytest.mark.parametrize("trains", [False, True])
+def test_a_compiled_function_that_holds_the_whole_step_ends_it(trains):
+    model, made = nn.Linear(4, 1), {}
+
+    def step():
+        loss = model(BATCH).sum()
+        if trains:
+            loss.backward()
+            made["optimizer"].step()
+
+    def iteration(number):
+        if not number:
+            made["optimizer"] = trains and torch.optim.Adam(model.parameters())
+            made["step"] = torch.compile(backend="eager")(step)
+        made["step"]()
+
+    assert watch(iteration)[1] == list(range(30, 40))
+
+
 def test_a_model_that_only_ran_before_the_loop_ends_no_step():
     earlier, model = nn.Linear(4, 4), nn.Linear(4, 4)
     program, ends = watch(lambda number: (earlier if number < 4 else model)(BATCH), 300)
