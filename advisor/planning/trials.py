@@ -105,6 +105,11 @@ def cautions(run: Record, found: Recorded) -> list[str]:
         warnings.append(f"The run is incomplete: {escape(problem)}.")
     elif run.doing != "done":
         warnings.append("The run was interrupted.")
+    if run.yet_to_train:
+        warnings.append(
+            "The script's optimizer had not stepped yet, so these steps only run the model. "
+            "For advice on training, shorten the warm-up or evaluation that comes before it."
+        )
     if not run.steady:
         warnings.append("The step was still compiling or getting faster when it was timed.")
     if run.profiled and run.asked and not run.wanted and run.doing == "done":

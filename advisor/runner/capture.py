@@ -49,6 +49,7 @@ def save_memory(folder: Folder) -> None:
 def describe(program: Program, run: Record) -> None:
     run.torch, run.gpu = str(torch.__version__), torch.cuda.get_device_name() if program.on_gpu else None
     run.step, run.models = program.step, [type(uncompiled(model)).__name__ for model in program.models]
+    run.yet_to_train = program.yet_to_train
     run.in_use, run.applicable = changes.survey(program)
 
 

@@ -60,6 +60,7 @@ class Record:
     script_steps: int | None = None  # known once it has run to its end
     step_ns: list[int] = field(default_factory=list)  # each round, before any profiler or trial
     steady: bool = True
+    yet_to_train: bool = False
     peak_bytes: int | None = None
     reserved_bytes: int | None = None
     profiled: bool = False

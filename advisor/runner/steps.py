@@ -34,6 +34,7 @@ class Program:
     loaders: set[tuple[int, bool]]  # the workers of each, and whether it pins memory
     autocasts: bool
     trainer: Any = None  # Lightning's, if that runs the loop
+    yet_to_train: bool = False  # it has an optimizer, and none has stepped
 
     @property
     def parameters(self) -> list[Any]:
@@ -190,7 +191,8 @@ class Watcher:
         called = (model for model in self._trained or self._calls if not isinstance(model, Returned))
         models = sorted(map(_inside_wrapper, called), key=_size, reverse=True)
         trainer = (fit := _inside("fit", having="gradient_clip_val")) and fit.f_locals["self"]
-        return Program(step, marker, models, list(self._steps), set(self._loaders), self._autocasts, trainer)
+        optimizers, waiting = list(self._steps), bool(self._built) and not self._steps
+        return Program(step, marker, models, optimizers, set(self._loaders), self._autocasts, trainer, waiting)
 
 
 def has_compiled() -> int:

@@ -143,3 +143,18 @@ def test_a_step_that_pickles_its_model_or_calls_it_under_vmap_blocks_no_trial():
 
     (trial,) = advisor.run(step, trials="autocast").run.trials
     assert trial.measured
+
+
+def test_steps_from_before_training_are_called_so(tmp_path):
+    write_script(
+        tmp_path,
+        """
+        model = nn.Linear(2, 2)
+        optimizer = torch.optim.Adam(model.parameters())
+        while True:
+            model(torch.ones(2))
+        """,
+    )
+    status, output, _ = python(tmp_path, "-m", "advisor", "run", "train.py")
+    assert status == 0
+    assert "optimizer had not stepped yet" in output
