@@ -1,6 +1,7 @@
 """The verdict on a usual action, where its measurement on an ordinary program leaves no doubt."""
 
 import json
+import lzma
 import re
 import tomllib
 from functools import cache
@@ -71,3 +72,10 @@ def test_every_fitted_constant_is_used():
     rules = "".join(path.read_text("utf-8") for path in (ROOT / "rules").glob("*/*.toml"))
     fitted = tomllib.loads((ROOT / "rules/tables/calibration.toml").read_text("utf-8"))
     assert set(fitted) == set(re.findall(r"\bfit[.](\w+)", rules)) - {"NAME"}
+
+
+def test_autocast_warns_of_the_loss_that_it_refuses(tmp_path):
+    trace = lzma.decompress((PROGRAMS / "dense-detector/before.trace.json.xz").read_bytes())
+    (tmp_path / "trace.json").write_bytes(trace.replace(b"cross_entropy_with_logits", b"cross_entropy"))
+    assert "BCELoss" in advisor.analyze(tmp_path / "trace.json").model_dump_json()
+    assert "BCELoss" not in advice_on("dense-detector").model_dump_json()
