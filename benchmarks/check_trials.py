@@ -1,10 +1,9 @@
-"""Checks `advisor run --try` against the edit that it reports, and says how long it takes. Needs a CUDA GPU.
+"""Checks `advisor run --try` against the edit that it reports. Needs a CUDA GPU.
 
     python -m benchmarks.check_trials RUNS [NAME...] [--budget 300] [--limit 600]
 
 Each script is tried. Then it runs twice more without advisor, as it is and with the best changes written into its
-source, under a timer of this file's own. The scripts share the machine as in `record_programs`; a script's own time
-leaves out the turns of the others.
+source, under a timer of this file's own. The scripts share the machine as in `record_programs`.
 """
 
 import argparse
@@ -28,20 +27,8 @@ WARM_UP_STEPS, LEAD_IN_STEPS, BLOCKS, BLOCK_S = 12, 6, 6, 0.35
 SIDES = ("plain", "edited")
 
 
-class Host(turns.SharingHost):
-    def save(self):
-        if os.getpid() == self._process and getattr(self, "_doing", None) != self.run.doing:
-            self._doing = self.run.doing
-            os.write(2, f"@ {time.time()} {self._doing}\n".encode())
-        super().save()
-
-
 class Supervisor(turns.SharingSupervisor):
     host = [*ITSELF, "host"]
-
-    def _try(self):
-        print(f"@ {time.time()} trials", flush=True)
-        super()._try()
 
 
 def timer(folder, other):
@@ -100,20 +87,12 @@ def time_edit(runs, name, variant, log, deadline):
     return [list(map(float, (f / "ms").read_text().split())) if (f / "ms").exists() else [] for f in folders]
 
 
-def check(runs, name, budget, deadline, taken):
-    def own(start, end):
-        paused = (min(end, last) - max(start, first) for who, first, last in taken if who != name)
-        return round(end - start - sum(time for time in paused if time > 0), 1)
-
+def check(runs, name, budget, deadline):
     with (runs / f"{name}.log").open("a") as log:
-        began = time.time()
         wait([subprocess.Popen([*ITSELF, "try", name, runs, str(budget)], stdout=log, stderr=log)], deadline)
-        ended, run = time.time(), Folder(runs / name).read()
+        run = Folder(runs / name).read()
         best = savings.best(run, run.trials)
         plain, edited = time_edit(runs, name, best, log, deadline) if actions_of(best) else ([], [])
-    lines = (line.split(" ", 2) for line in (runs / f"{name}.log").read_text().splitlines() if line.startswith("@ "))
-    phases = [(doing, own(began, float(at))) for _, at, doing in lines]
-    first = dict(reversed(phases))
     saving, control = savings.measured(run, best), savings.measured(run, CONTROL)
     result = {
         "script": name,
@@ -121,12 +100,10 @@ def check(runs, name, budget, deadline, taken):
         "measured": saving and round(saving.expected, 3),
         "by_hand": round(1 - median(edited) / median(plain), 3) if plain and edited else None,
         "control_gains": control and control.gains,
-        "added_s": round(first["trials"] - first["warming up"], 1) if "trials" in first else None,
-        "with_try_s": own(began, ended),
         "finished": run.doing == "done" and not run.stop,
     }
     print(json.dumps(result), flush=True)
-    (runs / f"{name}.json").write_text(json.dumps(result | {"plain_ms": plain, "edited_ms": edited, "phases": phases}))
+    (runs / f"{name}.json").write_text(json.dumps(result | {"plain_ms": plain, "edited_ms": edited}))
 
 
 def main():
@@ -137,14 +114,14 @@ def main():
     parser.add_argument("--limit", type=float, default=turns.NO_LIMIT_S, help="seconds in all")
     given = parser.parse_args()
     deadline = time.time() + given.limit
-    with turns.given_in(given.runs) as taken, ThreadPoolExecutor(len(given.names)) as pool:
-        list(pool.map(lambda name: check(given.runs, name, given.budget, deadline, taken), given.names))
+    with turns.given_in(given.runs), ThreadPoolExecutor(len(given.names)) as pool:
+        list(pool.map(lambda name: check(given.runs, name, given.budget, deadline), given.names))
 
 
 if __name__ == "__main__":
     match sys.argv[1:]:
         case ["host", start]:
-            Host(script.Start(**json.loads(start))).main()
+            turns.SharingHost(script.Start(**json.loads(start))).main()
         case ["try", name, runs, budget]:
             command = [os.path.relpath(hand_edits.script(name))]
             Supervisor(Request(command, Path(runs, name), sys.executable, ACTIONS, float(budget), 600)).record()

@@ -22,15 +22,11 @@ NO_LIMIT_S = 3600  # pauses would use up a script's own limits
 
 
 def signal_others(runs, own, number):
-    """Each script has a folder in `runs`, which names its process group. Returns the name of the folder of `own`."""
-    name = None
+    """Each script has a folder in `runs`, which names its process group."""
     for note in runs.glob("*/.group"):
         with suppress(ProcessLookupError, FileNotFoundError, ValueError):
             if (group := int(note.read_text())) != own:
                 os.killpg(group, number)
-            else:
-                name = note.parent.name
-    return name
 
 
 def give_turns(listener, runs, taken):
@@ -38,7 +34,7 @@ def give_turns(listener, runs, taken):
         connection, _ = listener.accept()
         with connection, suppress(OSError, ValueError):
             group, began = int(connection.recv(32)), time.time()
-            name = signal_others(runs, group, signal.SIGSTOP)
+            signal_others(runs, group, signal.SIGSTOP)
             try:
                 connection.send(b"go")
                 # It becomes readable when the script ends its turn, or dies.
@@ -46,20 +42,19 @@ def give_turns(listener, runs, taken):
                     signal_others(runs, group, signal.SIGSTOP)  # one may have just started
             finally:
                 signal_others(runs, group, signal.SIGCONT)
-                taken.append((name, began, time.time()))
+                taken.append(time.time() - began)
 
 
 @contextmanager
 def given_in(runs):
-    """Gives a growing list of the turns taken: whose, from when, and until when."""
     runs.mkdir(parents=True, exist_ok=True)
     listener, taken = socket.socket(socket.AF_UNIX), []
     listener.bind(str(runs / ".turns"))
     listener.listen()
     threading.Thread(target=give_turns, args=[listener, runs, taken], daemon=True).start()
-    yield taken
+    yield
     (runs / ".turns").unlink()
-    print(f"{len(taken)} turns took {sum(end - start for _, start, end in taken):.0f} s")
+    print(f"{len(taken)} turns took {sum(taken):.0f} s")
 
 
 @contextmanager
