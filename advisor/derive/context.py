@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import polars as pl
 
-from advisor.common.names import BACKWARD_NODE, COMPILE, LOADER, STEP_MARK
+from advisor.common.names import BACKWARD_NODE, COMPILE, LOADER, RUNNER_FILE, STEP_MARK
 
 _FRAME = re.compile(r"([^;]{1,300}?\.py)\((\d{1,7})\): ([^;]{1,200})")
 _LIBRARIES = frozenset(sys.stdlib_module_names) | {
@@ -43,7 +43,8 @@ def user_site(stack: str) -> str | None:
     for path, line, function in _FRAME.findall(stack[:5000]):
         path = path.replace("\\", "/").strip()
         top = path.split("/")[0].removesuffix(".py")
-        if not re.search(r"-packages/|/lib/python\d", path) and top not in _LIBRARIES - _OWN_NAMES:
+        installed = re.search(r"-packages/|/lib/python\d", path) or RUNNER_FILE.search(path)
+        if not installed and top not in _LIBRARIES - _OWN_NAMES:
             return f"{path}:{line} in {function}"
     return None
 

@@ -3,6 +3,7 @@
 import re
 from dataclasses import dataclass
 
+from advisor.common.names import RUNNER_FILE
 from advisor.model.footprint import Operation, Phase
 from advisor.model.memory import Frame, Stack
 
@@ -10,7 +11,6 @@ _INSTALLED = re.compile(
     r"(?:site|dist)-packages/|/lib(?:64)?/python\d|/Lib/|torchinductor|^<(?:frozen|eval_with|string)|/torch_geometric\."
 )
 _TORCH = re.compile(r"(?:^|/)torch/|torchinductor|^<eval_with|/contextlib\.py")
-_RUNNER = re.compile(r"/advisor/runner/")
 # Frames that only pass a call on.
 _PASSING = re.compile(r"torch/(?:utils/_device|overrides|_jit_internal|_ops|_tensor|utils/_contextlib)\.py")
 _MODULE_CALLS = ("_call_impl", "_wrapped_call_impl", "forward")
@@ -77,7 +77,9 @@ def call_site(source: Origin) -> str | None:
 
 
 def origin(stack: Stack) -> Origin:
-    stack = tuple(frame for frame in stack if not _PASSING.search(_path(frame)) and not _RUNNER.search(_path(frame)))
+    stack = tuple(
+        frame for frame in stack if not _PASSING.search(_path(frame)) and not RUNNER_FILE.search(_path(frame))
+    )
     labels = [f"{_path(frame)}:{frame.name}" for frame in stack]
     phase = _phase(stack, labels)
     operations = [name for name, pattern in _OPERATIONS if labels and pattern.search(labels[0])]
