@@ -1,6 +1,6 @@
 """Score each usual action's estimate against its measured saving, on fixtures/programs.
 
-python -m benchmarks accuracy programs NAME...    store today's estimates for new programs
+python -m benchmarks accuracy programs NAME...    store today's estimates for new programs, and print their first score
 
 A program is unseen, and stays out of every fit, for as long as it has those.
 """
@@ -24,6 +24,7 @@ SETS = ("unseen", "left out", "tuning", "unseen, after tuning")
 FIRST, LEFT_OUT = "first-estimates.json", Path(__file__).with_name("left-out.json")
 ACTIONS = ("tf32", "autocast", "channels-last", "fused-optimizer", "compile", "cuda-graph", "compile-graphs")
 MATERIAL, HARM, LEEWAY, SILENCE = 0.05, -0.1, 0.02, (0.0, 0.0, 0.03)
+WORST = 10
 
 
 class Claim(NamedTuple):
@@ -135,7 +136,24 @@ def scored(name, file):
     return Score((case.name, each, truth_of(case)) for case, each in found.items())
 
 
+def first_score(folders):
+    for folder in folders:
+        if not (folder / FIRST).exists():  # a first estimate is never replaced
+            found = {file: todays(folder, file) for file in INPUTS.values()}
+            (folder / FIRST).write_text(json.dumps(found) + "\n", "utf-8")
+    for label, file in INPUTS.items():
+        score = Score((case.name, json.loads((case / FIRST).read_bytes())[file], truth_of(case)) for case in folders)
+        figures = (f"{name} {cell}" for name, cell in zip(["Cases", *FIGURES], score.cells(), strict=True) if cell)
+        yield f"{label}: {', '.join(figures)}"
+        yield from (f"  {fault}" for fault in score.faults)
+        for c in sorted(score.claims, key=lambda claim: -claim.error)[:WORST]:
+            yield f"  {c.case}, {c.action}: {c.expected:.0%} ({c.low:.0%} to {c.high:.0%}), measured {c.measured:.0%}"
+
+
 if __name__ == "__main__":
-    for folder in (FIXTURES / "programs" / name for name in sys.argv[1:]):
-        with (folder / FIRST).open("x", encoding="utf-8") as file:  # a first estimate is never replaced
-            file.write(json.dumps({name: todays(folder, name) for name in INPUTS.values()}) + "\n")
+    named = [FIXTURES / "programs" / name for name in sys.argv[1:]]
+    if missing := [case.name for case in named if not (case / "truth.json").exists()]:
+        print(f"Not recorded: {', '.join(missing)}")
+    if not (named := [case for case in named if case.name not in missing]):
+        sys.exit(__doc__)
+    print(*first_score(named), sep="\n")

@@ -1,11 +1,12 @@
 """Score the projections to another batch and another GPU against timed steps, beside two naive guesses.
 
-    python -m benchmarks accuracy scaling
+    python -m benchmarks accuracy scaling [NAME ...]
 
 "All scales" takes the step to follow the batch, or the memory's bandwidth.
 """
 
 import json
+import sys
 from statistics import mean
 
 import advisor
@@ -19,9 +20,9 @@ def truth(case):
     return json.loads((case / "truth.json").read_text())
 
 
-def questions():
+def questions(names):
     """The kind, the case, what is asked, the timed step in ms, and the factor if all scales."""
-    for case in sorted(CASES.glob("*/*/")):
+    for case in (case for case in sorted(CASES.glob("*/*/")) if case.name in names or not names):
         for scale in ("0.5", "2"):
             yield f"batch x {scale}", case, {"batch_scale": float(scale)}, truth(case)["step_ms"][scale], float(scale)
         for other in (other for other in CASES.glob(f"*/{case.name}") if other != case):
@@ -31,7 +32,7 @@ def questions():
 
 def main():
     scores = {}
-    for kind, case, asked, timed, factor in questions():
+    for kind, case, asked, timed, factor in questions(sys.argv[1:]):
         today = truth(case)["step_ms"]["1"]
         found = advisor.analyze(case / "trace.json.xz", step_time=f"{today}ms", **asked).projection
         errors = [abs(guess / timed - 1) for guess in (found.step_ns / 1e6, today, today * factor)]

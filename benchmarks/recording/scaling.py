@@ -78,6 +78,19 @@ PROGRAMS = {
     "llama-inference": (lambda: text("llama", "CausalLM", 64, **LLAMA), 2, False, False),
     "distilbert": (lambda: text("distilbert", "MaskedLM", 128), 16, True, False),
     "opt": (lambda: text("opt", "CausalLM", 512, num_hidden_layers=6), 8, True, True),
+    "regnet": (lambda: vision("regnet_x_1_6gf"), 64, True, False),
+    "mnasnet-inference": (lambda: vision("mnasnet1_0"), 128, False, False),
+    "vovnet": (lambda: timm_model("ese_vovnet19b_dw"), 96, True, True),
+    "pit": (lambda: timm_model("pit_s_224"), 64, True, True),
+    "beit-inference": (lambda: timm_model("beit_base_patch16_224"), 64, False, True),
+    "bloom": (
+        lambda: text("bloom", "CausalLM", 256, hidden_size=768, n_layer=4, n_head=12, vocab_size=32000),
+        8,
+        True,
+        False,
+    ),
+    "olmo2": (lambda: text("olmo2", "CausalLM", 512, **LLAMA), 4, True, True),
+    "convbert-inference": (lambda: text("convbert", "MaskedLM", 128, num_hidden_layers=6), 8, False, False),
 }
 
 
