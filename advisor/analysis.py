@@ -96,7 +96,7 @@ def _is_stepless(run: Run) -> bool:
 
 
 def _advice(run: Run, scenario: Scenario, estimator: Estimator, ledger: Ledger, options: Options) -> advice.Advice:
-    model, baseline = scenario.model, overview.baseline(run, scenario, estimator)
+    model, baseline = scenario.model, overview.baseline(run, scenario, estimator, ledger.saving)
     limits = limit.limit(scenario, estimator.step_ns, ledger)
     stepless, listed = _is_stepless(run), None if options.whole else _MOST_KERNELS
     return advice.Advice(

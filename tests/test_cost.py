@@ -45,7 +45,7 @@ UNNEEDED |= {"charset_normalizer", "markdown_it", "zstandard"}
 CASES = {
     "table": (
         MEASURED / "mixed-language-model/before.table.txt",
-        {"modules": 210, "parses": 470, "patterns": 192, "queries": 1650, "scenarios": 23, "replays": 134},
+        {"modules": 211, "parses": 470, "patterns": 192, "queries": 1650, "scenarios": 23, "replays": 134},
         UNNEEDED | {"polars", "advisor.readers.formats.chrome"},
     ),
     "trace with shapes": (

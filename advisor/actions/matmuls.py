@@ -12,7 +12,6 @@ _LARGE_LOSS_NS = 200_000
 _HEAD_OVER_LOSS = 3
 _UNLIMITED = 1e3
 _TILE, _FLOAT32 = re.compile(r"(?:tilesize|sgemm_)(\d+)x(\d+)"), 4
-_SKINNY = re.compile("gemmSN_|gemmk1_")  # cuBLAS's kernels for a few columns, and for an outer product
 _STREAMED = 0.7  # of the bandwidth, by a matmul that it limits
 _RIDGE = 12  # the FLOPs a byte below which memory limits a float32 kernel, on A100 to H200
 _THIN = 32  # cuBLAS takes so narrow a tile for a skinny matmul, but on Ampere for some large ones too
@@ -57,7 +56,7 @@ class Matmuls(Physics):
         """The part of its time that moving its operands takes. A grid shows the output, and an input is taken alike."""
         if row.category != "gemm" or not row.time:
             return 0.0
-        if "gemv" in row.traits or _SKINNY.search(row.name):
+        if row.traits & {"gemv", "skinny"}:
             return 1.0
         tile, moved = _TILE.search(row.name), row.moved_bytes
         if tile and not moved:

@@ -11,6 +11,7 @@ LOADER = re.compile(
 )
 COMPILE = re.compile(r"dynamo_timed|compile_inner|backend_compile|entire_frame_compile|^compile_fx")
 DRIVER_ALLOCATION = re.compile(r"(?i)^(?!.*(?:async|frompool))")  # driver work, which the profiler does not inflate
+FREES = re.compile("(?i)free|release|unmap|unregister")  # among the calls to an allocator
 DEVICE_SYNC = re.compile(r"DeviceSync|CtxSync|ThreadSync")
 # A Markdown report, by its title and the source line that ends its first screen. Earlier releases had fixed titles.
 REPORT = re.compile(

@@ -4,7 +4,7 @@ from msgspec.structs import replace
 
 from advisor.common.options import Options
 from advisor.common.words import code
-from advisor.derive import collectives, inventory, signals
+from advisor.derive import collectives, inventory, recurrence, signals
 from advisor.derive.gpu_time import start_up
 from advisor.derive.gpu_time.from_summary import gpu_rows
 from advisor.derive.host_time import from_summary as host_time
@@ -14,12 +14,13 @@ from advisor.derive.steps import serving
 from advisor.model.profile import Profile
 from advisor.model.run import Inventory, Run
 from advisor.model.step import Basis, Capture, Habits, JobFacts, StepModel
-from advisor.model.work import Work, gpu_time, host_waits, is_training, launches
+from advisor.model.work import Work, gpu_time, host_waits, is_training, launches, occupied, sync_points
 
 _BEYOND_THE_RANGE = 1.05  # a host that waits for the GPU in every step cannot trail it by more
 _AROUND_THE_RUN = (0.95, 1.5)  # a shorter range holds a part of it, and a longer one may hold start-up
 _HOST_MATTERS = 0.8  # of GPU time; a host that works less is not the limit
 _CLEARLY = 1.25  # the same, where the runtime's rows are missing, so that the host's waits are a guess
+_A_WAITS_LATENCY_NS = 20_000
 _TIMED = 0.3  # of the launches
 _FEW_KERNELS, _FIRST_CALLS_NS = 10, 5e7  # around so few, this much of the host's time is first calls and the profiler
 
@@ -64,12 +65,18 @@ def _migrations(profile: Profile) -> list[Work]:
     ]
 
 
-def _basis(rows: list[Work], timed: bool, least: float, few: int) -> Basis:
-    if timed:
-        return "step"
+def _threads(rows: list[Work]) -> float:
+    """A summary adds up the calls of all threads. One thread cannot wait for longer than the GPU works."""
+    most = occupied(rows) + _A_WAITS_LATENCY_NS * sync_points(rows)
+    return max(1, host_waits(rows) // most) if most and gpu_time(rows) else 1
+
+
+def _basis(rows: list[Work], least: float, once: bool) -> Basis:
+    """`once` says that a whole process was recorded, and shows no loop."""
     computing = gpu_time(row for row in rows if not row.collective)  # a collective also waits for a slow host
     host, kernels = sum(row.host for row in rows), [row for row in rows if row.kind == "kernel" and row.time]
-    if all(row.calls for row in kernels) and 0 < launches(kernels) < few and host < _FIRST_CALLS_NS:
+    few = all(row.calls for row in kernels) and launches(kernels) > 0 and (once or launches(kernels) < _FEW_KERNELS)
+    if few and host < _FIRST_CALLS_NS:
         return "gpu"
     return "host" if any(row.recorded for row in rows) and host > least * computing else "gpu"
 
@@ -110,10 +117,11 @@ def derive(profile: Profile, options: Options, notes: Notes) -> Run:
     steps, ranks = step_ranges.find(whole, options, notes)
     count = steps.total if steps else (ranks or 1)
     rows, cut = gpu_rows(whole, steps, notes)
-    rows = start_up.without_autotuning(rows if steps else start_up.without_loading(rows, whole, notes), notes)
+    loop = recurrence.find(whole, steps)
+    rows = start_up.set_aside(rows, whole, loop, notes)
     if profile.tool != "trtexec":  # an engine's layers are fused already
         rows = signals.from_summary(rows, count, cut, whole.tooling.framework)
-    rows, habits, has_calls = host_time.host_work(whole, rows, steps, cut, notes)
+    rows, habits, has_calls = host_time.host_work(whole, rows, steps, loop, cut, notes)
     rows += _migrations(profile)
     rows = signals.with_shape_traits(row.scaled(1 / count) for row in _with_operators(rows, whole, notes))
     if profile.entries("op"):
@@ -138,11 +146,11 @@ def derive(profile: Profile, options: Options, notes: Notes) -> Run:
         cut=cut or (not gpu and any(entry.gpu_total_ns for entry in profile.summary)),
         hidden=_graphs_hide_kernels(profile, rows, habits),
     )
-    guessed = not has_calls and profile.tool == "torch"
-    # nsys and nvprof record a whole process, whose set-up and checks launch each kernel a few times.
-    whole_process = profile.tool != "torch" and not steps and not habits.graphs
-    few = _FEW_KERNELS * (len(whole.kernels) if whole_process else 1)
-    basis = _basis(rows, bool((profiled and gpu) or options.step_ns), _CLEARLY if guessed else _HOST_MATTERS, few)
+    whole_process = profile.tool != "torch" and not steps  # as nsys and nvprof record
+    least = _CLEARLY if profile.tool == "torch" and not has_calls else _HOST_MATTERS
+    least *= _threads(rows) if whole_process else 1
+    once = whole_process and not (habits.graphs or loop.is_shown)
+    basis = "step" if (profiled and gpu) or options.step_ns else _basis(rows, least, once)
     if basis == "host" and (_ran_back_to_back(profile, gpu) or _times_its_kernels(profile, rows)):
         basis = "gpu"
     if basis == "host" and not ranks and profile.tool != "torch" and whole.has_collectives:

@@ -1,5 +1,6 @@
 """The ledger as results: the findings, the plan and each action, with their words."""
 
+import re
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from itertools import zip_longest
@@ -9,12 +10,13 @@ from advisor.common.words import code, fenced, percent
 from advisor.describing import script
 from advisor.describing.breakdown import category
 from advisor.describing.evidence import evidence
+from advisor.describing.per_step import host_costs
 from advisor.engine.evaluate import Binding
 from advisor.engine.match import Verdict
 from advisor.engine.schema import Action, Remedy, Rule
 from advisor.engine.schema import Place as InScript
 from advisor.model.step import StepModel
-from advisor.model.work import ON_GPU
+from advisor.model.work import ON_GPU, Work
 from advisor.planning.findings import Found
 from advisor.planning.ledger import Ledger
 from advisor.planning.planner import Move
@@ -25,6 +27,7 @@ from advisor.results.advice import MINOR, Considered, Finding, PlanStep, RuledOu
 from advisor.results.trials import Tried
 
 _MOST, _TOLD = 0.5, 2
+_TIME_OF = re.compile(r"(\w+)(?: \| gpu_time|\.(?:time|host|stated|recorded) \| time)")
 _SCRIPTED = "pytorch"  # the framework that snippets are written for
 _DOUBTS: dict[Doubt, str] = {
     "relative-failed": "The trial of a similar change failed, and its cause may stop this one too.",
@@ -136,11 +139,37 @@ def _gpu_saved(move: Move) -> dict[str, int]:
     return {name: round(time) for name, time in sorted(saved.items(), key=lambda pair: -pair[1]) if round(time)}
 
 
+def _host_saved(move: Move) -> dict[str, int]:
+    before, after = host_costs(move.before.model), host_costs(move.after.model)
+    saved = ((name, round(time - after.get(name, 0))) for name, time in before.items())
+    return dict(sorted((pair for pair in saved if pair[1]), key=lambda pair: -pair[1]))
+
+
+def _timed_rows(move: Move, told: Sequence[Verdict[Rule]]) -> set[int]:
+    """Those whose time the rules' evidence gives first, or else the action's first reason. Later times are optional."""
+    edits = ((part.binding, edit) for part in move.candidate.parts for edit in part.edits)
+    reasons = [(binding, edit.why or "") for binding, edit in edits if edit.why and binding.rows[edit.on]]
+    texts = [(found.binding, found.logic.evidence or "") for found in told] or reasons[:1]
+    return {row for binding, text in texts for name in _TIME_OF.findall(text)[:1] for row in binding.rows.get(name, ())}
+
+
+def _is_evidenced(move: Move, rows: set[int]) -> bool:
+    """Whether the rows take as long as the saving, and lose most of it."""
+
+    def time(work: Sequence[Work]) -> float:
+        on_host = sum(work[row].host for row in rows if work[row].kind != "kernel")
+        return max(on_host, sum(work[row].unhidden for row in rows))
+
+    before = time(move.before.model.work)
+    return before >= move.gain and before - time(move.after.model.work) >= _MOST * move.gain
+
+
 def step(place: Place, step_ns: float | None) -> PlanStep:
     before, candidate = place.move
     gpu_saved = _gpu_saved(place.move) if before.model.has_times else {}
     said = _common(candidate, candidate.diagnoses, before.model)
-    said["summary"] = said["summary"] or _summary(_cured(place.move)[:_TOLD])
+    told = candidate.diagnoses if said["summary"] else _cured(place.move)[:_TOLD]
+    said["summary"] = _summary(told)
     said["reasons"] = list(dict.fromkeys(reason for part in candidate.parts for reason in part.reasons()))
     said["assumptions"] += [_DOUBTS[place.doubt]] if place.doubt else []
     if place.timed:  # nothing was estimated, or is left to check
@@ -157,6 +186,8 @@ def step(place: Place, step_ns: float | None) -> PlanStep:
         confidence=place.confidence,
         timed=place.timed,
         gpu_saved={} if place.timed else gpu_saved,
+        host_saved={} if place.timed else _host_saved(place.move),
+        evidenced=_is_evidenced(place.move, _timed_rows(place.move, told)),
         evidence=evidence(candidate.edits(), candidate.diagnoses, before.model, by_operator=True),
         **said,
     )

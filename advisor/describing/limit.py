@@ -10,7 +10,7 @@ from advisor.engine.match import claimed
 from advisor.errors import AdvisorError
 from advisor.hardware import roofline
 from advisor.model.step import StepModel
-from advisor.model.work import ON_GPU, Work, is_training
+from advisor.model.work import ON_GPU, VENDORS, Work, is_training
 from advisor.planning.ledger import Ledger
 from advisor.planning.scenario import Scenario
 from advisor.results.limit import Bill, Limit, Missing, Unexplained
@@ -102,6 +102,7 @@ def limit(scenario: Scenario, basis_ns: float, ledger: Ledger) -> Limit:
             share=round(sum(row.unhidden for row in group) / whole, 4),
             roof=breakdown.roof_share(group),
             kernel=evidence.main_kernel(group),
+            vendor=library if (library := max(group, key=lambda row: row.time).library) in VENDORS else None,
         )
         for name, group in breakdown.grouped(rest, words.of_row)
     ]

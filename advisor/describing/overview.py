@@ -1,6 +1,7 @@
 """The parts of the advice that describe the profile and not a fix."""
 
 from collections import defaultdict
+from typing import Literal
 
 from advisor.common.doubts import Ambiguous, Doubt
 from advisor.common.options import Options
@@ -11,10 +12,11 @@ from advisor.model.work import gpu_time, host_waits, occupied, sync_points, unex
 from advisor.planning.scenario import Scenario
 from advisor.planning.uncertainty import Estimator
 from advisor.results import advice
-from advisor.results.step import Baseline
+from advisor.results.part import Saving
+from advisor.results.step import OUTWEIGHS, Baseline
 
 # What limits a step. These decide the headline; all are shares of the step.
-_MOST = 0.5
+_MOST, _NOTHING = 0.5, 0.005
 _LOADING, _STARVED = 0.4, 0.75  # the loader takes this much, and the GPU is busy for less than that
 _WAITING_FOR_RANKS = 0.2
 _HOST_BUSY = 0.8  # a host this busy leaves no slack
@@ -73,13 +75,37 @@ def limit_of(run: Run, scenario: Scenario, step_ns: float) -> advice.Limiter | N
     return next((lane for lane in lanes if busy.get(lane, 0) > _MOST), None)
 
 
-def baseline(run: Run, scenario: Scenario, estimator: Estimator) -> Baseline:
+def _cpu_side(run: Run) -> tuple[int | None, Literal["table", "calls", "process"]]:
+    """As the file has it. Where a loop runs, the calls that start the process up are not counted."""
+    habits = run.step.habits
+    if run.profile.stated_host_ns:
+        return run.profile.stated_host_ns, "table"
+    if habits.lifetime:
+        return habits.lifetime, "process"
+    calls = sum(entry.time_ns or 0 for entry in run.profile.entries("api"))
+    return max(0, round(calls - habits.startup * bool(habits.loops))) or None, "calls"
+
+
+def _is_backed(run: Run, model: StepModel, cpu_ns: int | None, saving: Saving) -> bool:
+    """Without steps, a share of GPU time is, if that is most of what was recorded and the saving is sure to be one."""
+    unsure = saving.low < _NOTHING < saving.expected
+    if not (model.is_unmarked and model.has_times):
+        return True
+    # A torch table of one kernel is a benchmark, and one of none may time its operators with the host's gaps.
+    thin = model.capture.tool == "torch" and not run.inventory.kernels[1:]
+    return (
+        model.basis == "gpu" and (cpu_ns or 0) < OUTWEIGHS * (run.inventory.gpu_time_ns or 0) and not (thin or unsure)
+    )
+
+
+def baseline(run: Run, scenario: Scenario, estimator: Estimator, saving: Saving) -> Baseline:
     model = scenario.model
     step = round(estimator.step_ns) if model.basis == "step" else None
     derivations, given = dict(run.derivations), bool(model.calibration.stated_ns)
     if step and not model.bench:
         method = "a replay" if model.programs else "host and GPU totals"
         derivations["step_ns"] = "given" if given else f"{method}, less the profiler's own cost"
+    cpu_ns, cpu_of = _cpu_side(run) if model.is_unmarked else (None, None)
     return Baseline(
         basis=model.basis,
         basis_ns=(round(estimator.step_ns) or None) if model.has_times else None,
@@ -95,6 +121,10 @@ def baseline(run: Run, scenario: Scenario, estimator: Estimator) -> Baseline:
         unit="request" if model.load else "call" if model.bench else "step" if model.habits.count else "run",
         method="replay" if model.programs else "bound",
         limit=limit_of(run, scenario, estimator.step_ns),
+        backed=_is_backed(run, model, cpu_ns, saving),
+        loops=model.habits.loops,
+        cpu_ns=cpu_ns,
+        cpu_of=cpu_of if cpu_ns else None,
         paced=bool(model.calibration.loader_period),
         gpu=model.gpu.name,
         framework=model.tooling.framework,
@@ -104,10 +134,7 @@ def baseline(run: Run, scenario: Scenario, estimator: Estimator) -> Baseline:
     )
 
 
-def _overhead(found: Baseline, stated_ns: int | None) -> list[str]:
-    is_rebuilt = found.basis == "host" and found.gpu_time_ns and not found.steps
-    if is_rebuilt and (stated_ns or 0) > _OVERHEAD * (found.basis_ns or 0):
-        return [f"The table's CPU total, {duration(stated_ns)}, includes the profiler's overhead and start-up."]
+def _overhead(found: Baseline) -> list[str]:
     if not (found.step_ns and found.profiled_step_ns and found.profiled_step_ns > _OVERHEAD * found.step_ns):
         return []
     text = f"The {found.unit} took {duration(found.profiled_step_ns)} with the profiler's overhead"
@@ -171,7 +198,7 @@ def _no_gpu_data(model: StepModel) -> str:
 
 def cautions(run: Run, scenario: Scenario, found: Baseline, options: Options, timed_by_us: bool) -> list[str]:
     model = scenario.model
-    warnings = [] if timed_by_us else _overhead(found, run.profile.stated_host_ns)
+    warnings = [] if timed_by_us else _overhead(found)
     warnings += _long_waits(model, found)
     if options.step_ns and not timed_by_us:
         warnings += _doubtful_step_time(scenario, found, options.step_ns)

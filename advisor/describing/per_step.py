@@ -33,6 +33,7 @@ _TRUE_SPEED = (Idle.LOADER, Idle.COMPILATION, Idle.HOST_CODE, Idle.PAUSES, Idle.
 _MOST_KERNELS, _MOST_CALLS = 200, 30
 _VERSION = re.compile(r"_v\d+$")  # some exports add it to a call's name, and others do not
 _SMALLEST_SLICE, _REST, _OTHER_WAITS = 0.015, "the rest", "idle: short gaps"
+_OTHER_CODE, _OTHER_WORK = "other host code", "other CPU work"
 
 Key = TypeVar("Key")
 Parts = list[tuple[str, float]]
@@ -89,7 +90,7 @@ def _slices(busy: Parts, idle: Parts, whole: float, timed: bool) -> list[Slice]:
 
 def _host_label(row: Work, rest: str) -> str:
     if row.kind == "python" and row.category == "unlisted":
-        return "other CPU work"
+        return _OTHER_WORK
     within_product = row.kind == "memset" and row.op and not re.search("zero|fill", row.op)
     return _HOST_LABELS.get("kernel" if within_product else row.kind, rest)
 
@@ -104,11 +105,15 @@ def _gpu_budget(run: Run, scenario: Scenario, step: float) -> list[Slice]:
     return _slices(parts, _idle(run, step - sum(time for _, time in parts)), step, run.step.has_times)
 
 
-def _host_budget(model: StepModel, step: float) -> list[Slice]:
+def host_costs(model: StepModel) -> dict[str, float]:
     # Without the runtime's calls, the rest may well launch kernels.
-    other = "other CPU work" if not model.capture.api else "other host code"
-    costs = _sums([(_host_label(row, other), host_cost(row, model.calibration.host_factor)) for row in model.work])
-    if not model.capture.gpu and costs.keys() <= {other, _HOST_LABELS["kernel"]} and not host_waits(model.work):
+    other = _OTHER_CODE if model.capture.api else _OTHER_WORK
+    return _sums([(_host_label(row, other), host_cost(row, model.calibration.host_factor)) for row in model.work])
+
+
+def _host_budget(model: StepModel, step: float) -> list[Slice]:
+    costs, vague = host_costs(model), {_OTHER_CODE if model.capture.api else _OTHER_WORK, _HOST_LABELS["kernel"]}
+    if not model.capture.gpu and costs.keys() <= vague and not host_waits(model.work):
         return []  # nothing shows how it divides
     parts = fitted(costs, min(step, sum(costs.values())))
     rest = "waiting for the GPU" if model.capture.gpu or host_waits(model.work) else "outside the recorded calls"

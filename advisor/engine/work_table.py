@@ -7,6 +7,7 @@ from operator import attrgetter
 
 from msgspec.structs import asdict
 
+from advisor.common.names import FREES
 from advisor.engine import compiler_facts
 from advisor.hardware.limiter import limiter
 from advisor.model.columns.work import COUNTERS, OPERATOR, TRAITS, WORK
@@ -18,6 +19,7 @@ from advisor.simulate import Timing
 # Columns that are no field of a row. They are worked out from the step as it now is, so they follow its edits.
 _COMPUTED: dict[str, Callable[[Work, StepModel], object]] = {
     "limiter": lambda row, _: limiter(row) or "",
+    "frees": lambda row, _: row.kind == "alloc" and bool(FREES.search(row.name)),
     "added": lambda row, _: row.beside is not None,
     "at_break": lambda row, step: bool(row.harm) and any(row.fault == each.key for each in step.compiled.breaks),
     "past_limit": lambda row, step: bool(row.harm) and all(row.fault != each.key for each in step.compiled.breaks),

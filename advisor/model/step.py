@@ -34,6 +34,8 @@ class Habits(Struct, frozen=True):
     """How the program behaves, as far as no row shows it. `model/columns/` describes these, as `step`."""
 
     count: int | None = None
+    loops: bool | None = None
+    lifetime: int | None = None  # of the process, where it is far more than the rows show
     launches: float | None = None
     graphs: float = 0
     closing_sync: float = 0
@@ -149,6 +151,12 @@ class StepModel(Struct, frozen=True):
     programs: tuple[Program, ...] = ()  # none for a summary
     calibration: Calibration = Calibration()
     applied: frozenset[str] = frozenset()  # the actions that led here from the recorded step
+
+    @property
+    def is_unmarked(self) -> bool:
+        """A summary of kernels with neither steps nor a wall time, so that nothing shows what is steady work."""
+        timed = self.programs or self.habits.count or self.basis == "step"
+        return self.capture.gpu and not (timed or self.capture.counters)
 
     @property
     def has_times(self) -> bool:

@@ -13,6 +13,7 @@ from advisor.results.advice import MINOR, WhatIf
 _LONGEST, _DEEPEST_GUESS = 6, 2
 # A further change must save this part of the step as recorded, or that part of the step as it then is.
 _FURTHER, _OF_WHAT_IS_LEFT = 0.04, 0.1
+_WITHOUT_STEPS = 0.05
 _WORTH_THE_EFFORT = {"hours": 0.05, "days": 0.1}  # and this much, if it takes longer than minutes
 _WORTH_REDOING = 0.25  # or this much, if it undoes a change that took less effort
 _OF_THE_GENERAL = 0.25  # a cause goes before a general change that would hide it, if it saves this part of that
@@ -71,6 +72,8 @@ class Planner:
         """No plan starts with a change that may hurt, or builds an unchecked estimate on a pile of others."""
         if depth >= _DEEPEST_GUESS and move.candidate.remedy.checked == "modelled":
             return False
+        if depth and self.start.model.is_unmarked:  # nor goes on for a little, where no steps show what is steady
+            return self.estimator.share(move.gain) >= _WITHOUT_STEPS
         return move.before is not self.start or move.candidate.id not in self.doubtful
 
     def _hidden_by(self, general: Move, moves: Sequence[Move]) -> Iterator[Move]:

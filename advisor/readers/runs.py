@@ -107,6 +107,7 @@ def _join(run: Profile, part: Profile) -> Profile:
         run,
         summary=entries,
         stated_gpu_ns=stated,
+        gpu_name=run.gpu_name or part.gpu_name,
         sections=run.sections | part.sections,
         inputs=inputs,
         warnings=list(dict.fromkeys(run.warnings + part.warnings)),

@@ -10,7 +10,7 @@ from jinja2 import Environment, FileSystemLoader, StrictUndefined
 from markupsafe import Markup
 
 from advisor.common.resources import TEMPLATES
-from advisor.render import agenda, layout, markdown
+from advisor.render import agenda, backed, layout, markdown
 from advisor.render.charts import losses, memory, ranks, roofline, shares, steps, timeline, waterfall
 from advisor.results.advice import Advice
 from advisor.results.comparison import Comparison
@@ -38,7 +38,7 @@ def _page(write: Callable[[dict[str, str]], str], drawn: Mapping[str, str]) -> s
 
 
 def advice(result: Advice, *, top: int = 5, brief: bool = False, full: bool = False) -> str:
-    listed = agenda.of(result)
+    listed = agenda.of(result := backed.stated(result))
     drawn = {
         "plan": waterfall.draw(result, listed),
         "budget": shares.step(result),
@@ -54,6 +54,7 @@ def advice(result: Advice, *, top: int = 5, brief: bool = False, full: bool = Fa
 
 def plan_picture(result: Advice) -> str:
     """The waterfall as a file of its own."""
+    result = backed.stated(result)
     picture = waterfall.picture(result, agenda.of(result))
     height = re.findall(r'height="(\d+)"', picture)[0]
     return _environment().get_template("picture.svg.j2").render(picture=picture, height=int(height)) + "\n"

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 
-from advisor.render import agenda, phrases
+from advisor.render import agenda, backed, phrases
 from advisor.render.templates import fill
 from advisor.results.advice import Advice
 from advisor.results.comparison import Comparison
@@ -17,6 +17,7 @@ def _page(result: Advice) -> str:
 
 
 def advice(result: Advice, *, top: int = 5, brief: bool = False, full: bool = False, figures: Figures = None) -> str:
+    result = backed.stated(result)
     return fill(
         _page(result),
         advice=result,

@@ -77,6 +77,8 @@ class PlanStep(Recommendation):
     left: float | None = None  # of the basis, after it
     timed: bool = False  # by `advisor run --try`
     gpu_saved: dict[str, int] = {}  # the GPU work that it removes, by category
+    host_saved: dict[str, int] = {}  # and the CPU's, by the labels of `per_step.host`
+    evidenced: bool = True  # its saving comes out of the work whose time its summary gives
 
 
 class Considered(Part):

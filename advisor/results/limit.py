@@ -36,6 +36,7 @@ class Unexplained(Part):
     share: float  # of the basis
     roof: float | None
     kernel: str | None = None  # one that takes most of it
+    vendor: str | None = None  # the vendor's library that most of it comes from
 
 
 class WideOutput(Part):

@@ -8,6 +8,8 @@ from advisor.model.work import KernelLimit
 from advisor.results.part import Part
 from advisor.results.projection import Limiter
 
+OUTWEIGHS = 2  # times GPU time: with so much on the CPU, shortening GPU work may not shorten the run
+
 
 class Input(Part):
     path: str
@@ -46,6 +48,10 @@ class Baseline(Part):
     unit: Literal["step", "run", "call", "request"] = "step"
     method: Literal["replay", "bound"] = "bound"
     limit: Limiter | None = None
+    backed: bool = True  # false where a report states no saving, as the profile cannot back one
+    loops: bool | None = None  # whether a summary's counts show a loop
+    cpu_ns: int | None = None  # what a summary without steps records of the CPU
+    cpu_of: Literal["table", "calls", "process"] | None = None
     paced: bool = False  # by a loader's workers
     gpu: str | None = None
     framework: str = "cuda"

@@ -45,7 +45,8 @@ def test_the_drivers_poll_shows_the_dispatch_between_many_launches(advise):
 
 def test_a_long_process_with_few_launches_keeps_its_gpu_time(advise):
     advice = advise(polled(400) + nsys(LAUNCHES, SOLVE))
-    assert (advice.baseline.basis_ns, "about 400 s" in " ".join(advice.warnings)) == (800e6, True)
+    assert advice.baseline.basis_ns == 800e6
+    assert advice.to_markdown().startswith("# GPU time is 800 ms, in a process that ran for about 400 s")
 
 
 def test_syncs_that_time_each_kernel_are_no_fault(advise):

@@ -47,7 +47,7 @@ def test_an_adjusted_time_stands_beside_the_recorded_one(advise):
     calls = [("cudaMallocAsync", 9000, 90_000_000), ("cudaFreeAsync", 9000, 90_000_000)]
     advice = advise(nsys([*calls, ("cudaLaunchKernel", 9000, 45_000_000)], [("relax(float *)", 9000, 90_000_000)]))
     assert "take 180 ms on the CPU as recorded, and about 104 ms without" in advice.to_markdown()
-    assert "Without the profiler's overhead and start-up, the run takes an estimated 130 ms" in advice.to_markdown()
+    assert "GPU time is 90.0 ms, against 225 ms in the CPU's runtime calls" in advice.to_markdown()
 
 
 def test_a_lone_row_keeps_the_share_that_it_states(advise):

@@ -2,59 +2,57 @@
 
 from advisor.common.words import duration
 from advisor.derive.notes import Notes
+from advisor.derive.recurrence import Loop, large_calls, outlier
+from advisor.model.profile import Entry
 from advisor.model.run import Inventory
 from advisor.model.work import Work, gpu_time, is_training, launches
 
 _FLUSH = "FillFunctor<int>"
 _FLUSH_NS, _TRIALS, _OF_THE_LAUNCHES = 10_000, 2_000, 0.3  # the least; clearing the cache takes a while
 _TENSOR_COPY_NS = 5e6
-_MATTERS, _NOTICED = 0.01, 0.03  # of the kernels' time; and of GPU time
-_TURNS_A_LOAD, _TURNS_A_COPY, _FEW, _IN_ONE_CALL = 50, 4, 8, 0.8
+_NOTICED = 0.03  # of GPU time
+_FEW, _IN_ONE_CALL = 8, 2
+_TURNS_A_COPY, _TURNS_A_LARGE_CALL = 4, 50  # the large calls are only known to be at least so many
 _LOAD_NS, _MOST_WEIGHTS = 2e7, 4e11  # more bytes than this are sent again and again
-_TOKENS = 0.02  # the median upload over the mean, where most are token ids
 
 
-def _is_a_language_models(upload: Work, rows: list[Work]) -> bool:
-    """Its inputs are a few bytes, so in inference the large uploads among them are its weights."""
-    kinds = {row.category for row in rows}
-    attends = "gemm" in kinds and not kinds.isdisjoint(("attention", "softmax"))
-    return attends and _is_skewed(upload) and upload.time > _LOAD_NS and (upload.bytes or 0) <= _MOST_WEIGHTS
+def _loading(upload: Entry, loop: Loop, rows: list[Work]) -> float:
+    """The time of the uploads that are too few to be the loop's. Among many small ones, the usual calls stay."""
+    calls, time, large = upload.calls or 0, upload.time_ns or 0, large_calls(upload)
+    kinds, turns = {row.category for row in rows}, loop.turns or 0
+    if is_training(rows) or "conv" in kinds:  # layers make the turns, and a few large uploads may be the batches
+        once = calls > _FEW and bool(outlier(upload)) and (large or calls) < _IN_ONE_CALL
+    elif large and "gemm" in kinds and kinds & {"attention", "softmax"}:  # a language model's inputs are a few bytes
+        once = time > _LOAD_NS and (upload.bytes or 0) <= _MOST_WEIGHTS
+    else:
+        once = (0 < calls <= _FEW and calls * _TURNS_A_COPY < turns) or (large or turns) * _TURNS_A_LARGE_CALL < turns
+    return max(0, time - (upload.median_ns or 0) * calls * (calls > _FEW)) if once else 0
 
 
-def _is_skewed(copy: Work) -> bool:
-    return bool(copy.median and copy.mean and copy.median <= _TOKENS * copy.mean)
-
-
-def _is_outside_the_loop(copy: Work, longest: int | None, rows: list[Work]) -> bool:
-    """Its time lies in far fewer calls than any kernel that matters makes."""
-    kernels = [row for row in rows if row.kind == "kernel" and row.calls]
-    turns = min((row.calls or 0 for row in kernels if row.time > _MATTERS * gpu_time(kernels)), default=0)
-    if longest and _is_skewed(copy) and copy.time / longest * _TURNS_A_LOAD < turns:
-        return True
-    return bool(copy.calls and copy.calls <= _FEW and copy.calls * _TURNS_A_COPY < turns)
-
-
-def _is_once(upload: Work, longest: int | None, rows: list[Work]) -> bool:
-    if is_training(rows) or any(row.category == "conv" for row in rows):  # a few large uploads may be the batches
-        return (upload.calls or 0) > _FEW and (longest or 0) > _IN_ONE_CALL * upload.time
-    return _is_a_language_models(upload, rows) or _is_outside_the_loop(upload, longest, rows)
-
-
-def without_loading(rows: list[Work], whole: Inventory, notes: Notes) -> list[Work]:
-    """Weights, an index or a mesh go to the GPU once. Of that row, the usual calls stay."""
+def _without_loading(rows: list[Work], whole: Inventory, loop: Loop, notes: Notes) -> list[Work]:
+    """Weights, an index or a mesh go to the GPU once."""
     upload = max((row for row in rows if row.direction == "HtoD"), key=lambda row: row.time, default=None)
     if not upload or "unified" in upload.traits or upload.time < _NOTICED * gpu_time(rows):
         return rows
-    if not _is_once(upload, next((entry.max_ns for entry in whole.entries if entry.name == upload.name), None), rows):
+    entry = next((entry for entry in whole.entries if entry.name == upload.name), None)
+    if not (once := min(upload.time, _loading(entry, loop, rows)) if entry else 0):
         return rows
-    usual = (upload.median or 0) * (upload.calls or 0) * (_is_skewed(upload) and (upload.calls or 0) > _FEW)
-    notes.warn(
-        f"{duration(upload.time - usual)} of uploads seem to load weights or data once, and are left out of GPU time."
-    )
-    return [row.but(time=usual, bytes=None) if row is upload else row for row in rows if usual or row is not upload]
+    notes.warn(f"{duration(once)} of uploads seem to load weights or data once, and are left out of GPU time.")
+    left = [upload.but(time=upload.time - once, bytes=None)] * (once < upload.time)
+    return [each for row in rows for each in (left if row is upload else [row])]
 
 
-def without_autotuning(rows: list[Work], notes: Notes) -> list[Work]:
+def _without_first_collectives(rows: list[Work], whole: Inventory, notes: Notes) -> list[Work]:
+    """The first call waits while the other ranks start, which says nothing of a late rank in the loop."""
+    longest = {entry.name: outlier(entry) for entry in whole.entries}
+    first = [min(row.wait, longest.get(row.name, 0)) if row.collective else 0 for row in rows]
+    if sum(first) < _NOTICED * gpu_time(rows) or not any(first):
+        return rows
+    notes.warn(f"{duration(sum(first))} lie in single calls of collectives, likely the first, and are left out.")
+    return [row.but(wait=row.wait - time) for row, time in zip(rows, first, strict=True)]
+
+
+def _without_autotuning(rows: list[Work], notes: Notes) -> list[Work]:
     """Before each trial, Triton's autotuner clears the L2 cache with an integer fill."""
     flushes = [row for row in rows if _FLUSH in row.name and (row.mean or 0) > _FLUSH_NS]
     often = launches(flushes) > max(_TRIALS, _OF_THE_LAUNCHES * launches(rows))
@@ -70,3 +68,9 @@ def without_autotuning(rows: list[Work], notes: Notes) -> list[Work]:
         "Start the recording after warm-up."
     )
     return [row for row in rows if row not in flushes + parked]
+
+
+def set_aside(rows: list[Work], whole: Inventory, loop: Loop, notes: Notes) -> list[Work]:
+    if not loop.marked:
+        rows = _without_first_collectives(_without_loading(rows, whole, loop, notes), whole, notes)
+    return _without_autotuning(rows, notes)

@@ -2,11 +2,14 @@
 
 from typing import NamedTuple
 
+from msgspec.structs import replace
+
 from advisor.common.names import DRIVER_ALLOCATION, HOST_CODE, OPTIMIZER_STEP
 from advisor.common.words import code, duration, listing
 from advisor.derive.host_time import excerpts, named, overhead, threads
 from advisor.derive.host_time.runtime_calls import Ledger, account, spread
 from advisor.derive.notes import Notes
+from advisor.derive.recurrence import Loop
 from advisor.derive.steps.from_summary import Steps
 from advisor.model.profile import Profile
 from advisor.model.run import Inventory
@@ -59,19 +62,14 @@ def _recorded(profile: Profile, ledger: Ledger, steps: Steps | None, known: floa
     return max(known, float(rest))
 
 
-def _over_its_lifetime(whole: Inventory, ledger: Ledger, known: float, notes: Notes) -> float:
+def _over_its_lifetime(whole: Inventory, ledger: Ledger, known: float) -> tuple[float, int | None]:
     """nsys lists only the runtime's calls. Where launches are many, the rest of the time is their dispatch."""
     life = None if whole.has_collectives else threads.lifetime(whole.profile)
     closing = (ledger.closing and ledger.closing.time_ns) or 0
     working = (life or 0) - ledger.waited - closing - ledger.startup.total()
-    if not life or working < _LONGER_THAN_THE_GPU * max(known, gpu_time(ledger.rows)):
-        return known
-    lived = f"Going by the driver's `poll` calls, the process ran for about {duration(life, 2)}"
-    if working - known < _UNSEEN_DISPATCH_NS * ledger.calls["launch"]:
-        notes.warn(f"{lived}, with the profiler on.")
-        return working
-    notes.warn(f"{lived}. Most of that is CPU code, which this summary does not show and these figures leave out.")
-    return known
+    if working < _LONGER_THAN_THE_GPU * max(known, gpu_time(ledger.rows)):
+        return known, None
+    return working if working - known < _UNSEEN_DISPATCH_NS * ledger.calls["launch"] else known, life
 
 
 def _host_code(rows: list[Work], time: float, steps: Steps | None, has_ranges: bool) -> Work:
@@ -160,14 +158,14 @@ def _habits(ledger: Ledger, recorded: float, steps: Steps | None, notes: Notes) 
     )
 
 
-def host_work(whole: Inventory, rows: list[Work], steps: Steps | None, cut: bool, notes: Notes) -> HostWork:
+def host_work(whole: Inventory, rows: list[Work], steps: Steps | None, loop: Loop, cut: bool, notes: Notes) -> HostWork:
     """Put the host's time on the rows that cause it, and add rows for what the host does alone."""
-    profile, ledger = whole.profile, account(whole, rows, steps)
+    profile, ledger = whole.profile, account(whole, rows, steps, loop)
     ranges = named.rows(profile)
     known = ledger.own.total() + sum(row.recorded for row in ranges)
-    recorded = _recorded(profile, ledger, steps, known)
+    recorded, life = _recorded(profile, ledger, steps, known), None
     if not steps and ledger.calls and profile.entries("os"):
-        recorded = _over_its_lifetime(whole, ledger, recorded, notes)
+        recorded, life = _over_its_lifetime(whole, ledger, recorded)
     rest, is_table = max(0.0, recorded - known), profile.tool == "torch" and bool(gpu_time(rows))
     if is_table and not (ledger.calls["sync"] or ledger.calls["copy"]):
         ledger = ledger._replace(rows=excerpts.with_waits(profile, ledger.rows))
@@ -184,7 +182,8 @@ def host_work(whole: Inventory, rows: list[Work], steps: Steps | None, cut: bool
         label = max(named.labels(profile), key=lambda entry: entry.time_ns or 0, default=None)
         scope = label.name if label and (label.time_ns or 0) > _MOST_OF_IT * rest else None
         rows.append(_host_code(rows, rest, steps, bool(scope) or any(row.recorded for row in ranges)).but(scope=scope))
-    return HostWork(rows, _habits(ledger, recorded, steps, notes), bool(ledger.calls))
+    habits = replace(_habits(ledger, recorded, steps, notes), loops=loop.is_shown, lifetime=life)
+    return HostWork(rows, habits, bool(ledger.calls))
 
 
 def assumed(rows: list[Work], step_ns: float) -> list[Work]:

@@ -5,9 +5,10 @@ from collections import Counter
 from collections.abc import Callable
 from typing import NamedTuple
 
-from advisor.common.names import DEVICE_SYNC
+from advisor.common.names import DEVICE_SYNC, FREES
 from advisor.derive import classify
 from advisor.derive.host_time import closing
+from advisor.derive.recurrence import Loop, outlier
 from advisor.derive.steps.from_summary import Steps
 from advisor.model.profile import Entry, Profile
 from advisor.model.run import Inventory
@@ -18,17 +19,14 @@ _SLOW_LAUNCH_NS = 100_000  # unless it is a launch that no full queue can explai
 _WORK_IN_A_WAIT_NS = 12_000  # the most that a waiting call works
 _USUAL_SYNC_NS, _LONGEST_SYNC_NS = 6_000, 10_000  # a synchronize on an idle GPU
 _QUEUE_FILLS = 100  # with fewer launches between syncs, a slow launch is not waiting for room in the queue
-# One call is start-up if it is this long, this much of its row, and this many times the others.
-_ONE_OFF_NS, _ONE_OFF_SHARE, _ONE_OFF_RATIO = 2e6, 0.3, 20
+_DRIVER_START_NS = 500_000  # a call; the first to touch the driver pays for starting it
 _ALL_QUEUED = 1.1  # of GPU time; a copy call that is no longer may have waited for that work
-_FEW_CALLS, _FEW_A_LAUNCH = 30, 0.02  # without steps, an allocation rarer than both belongs to start-up
 _LARGE_COPY_NS, _TINY_COPY_NS = 100_000, 8_000
 _HELD_FOR = 0.7  # of its length: only a pageable copy holds an Async call up for so long
 _WAITS_A_PREFETCH = 0.6
 _KEPT = 0.15  # frees, of all calls to the allocator; with fewer, memory is taken once
 _LOADS = 10
-_IN_A_LOOP = 300  # calls
-_FREES = re.compile("(?i)free|release|unmap|unregister")
+_SETS_UP_AGAIN = 100  # calls; libraries that start up make fewer
 _SETS_UP = re.compile("GetDeviceProperties|StreamCreate|StreamDestroy|GraphInstantiate")
 _OWN_ROWS = ("alloc", "memset", "setup")
 
@@ -60,17 +58,16 @@ def spread(rows: list[Work], chosen: Choice, amount: float, field: str, call: En
     return [given(row) if chosen(row) else row for row in rows]
 
 
-def _startup(entry: Entry, kind: str, few: float, gpu: float) -> int:
-    calls, time, longest = entry.calls or 1, entry.time_ns or 0, entry.max_ns or 0
-    if kind in ("startup", "profiler") or (kind in ("alloc", "other") and calls < few):
+def _startup(entry: Entry, kind: str, loop: Loop, gpu: float) -> int:
+    calls, time = entry.calls or 1, entry.time_ns or 0
+    if kind in ("startup", "profiler") or (kind in ("alloc", "other") and not loop.holds(calls)):
         return time
-    may_wait = kind == "sync" or (kind == "copy" and longest < _ALL_QUEUED * gpu)
-    if not may_wait and longest > max(_ONE_OFF_NS, _ONE_OFF_SHARE * time) and calls > 1:
-        return longest if longest > _ONE_OFF_RATIO * (time - longest) / (calls - 1) else 0
+    may_wait = kind == "sync" or (kind == "copy" and (entry.max_ns or 0) < _ALL_QUEUED * gpu)
+    if not may_wait and (first := outlier(entry)):
+        return first
     if kind == "launch" and time > _LOADS * max(gpu, _SLOW_LAUNCH_NS * calls):  # too long for a wait in a full queue
         return time - _PLAIN_CALL_NS * calls
-    # The first call to touch the driver pays for starting it.
-    return time if kind == "other" and time > _ONE_OFF_RATIO * _PLAIN_CALL_NS * calls else 0
+    return time if kind == "other" and time > _DRIVER_START_NS * calls else 0
 
 
 def _work_in(entry: Entry, kind: str, queue_can_fill: bool) -> float:
@@ -175,24 +172,22 @@ def _copies_set_aside(whole: Inventory, rows: list[Work]) -> int:
     return max(0, round(recorded - gpu_time(row for row in rows if row.direction)))
 
 
-def _kinds(api: list[Entry], stepless: bool) -> dict[str, str]:
+def _kinds(api: list[Entry], loop: Loop) -> dict[str, str]:
     """What a call usually is, corrected by how often it is made."""
     kinds = classify.calls(entry.name for entry in api)
-    launched = sum(entry.calls or 0 for entry in api if kinds[entry.name] == "launch")
     memory = [entry for entry in api if kinds[entry.name] == "alloc"]
-    freed = sum(entry.calls or 0 for entry in memory if _FREES.search(entry.name))
-    if stepless and freed < _KEPT * sum(entry.calls or 0 for entry in memory):
+    freed = sum(entry.calls or 0 for entry in memory if FREES.search(entry.name))
+    if not loop.marked and freed < _KEPT * sum(entry.calls or 0 for entry in memory):
         kinds |= {entry.name: "startup" for entry in memory}
-    looped = max(_IN_A_LOOP, _FEW_A_LAUNCH * launched)
-    return kinds | {entry.name: "setup" for entry in api if _SETS_UP.search(entry.name) and (entry.calls or 0) > looped}
+    again = (entry for entry in api if (entry.calls or 0) > _SETS_UP_AGAIN and loop.holds(entry.calls or 0))
+    return kinds | {entry.name: "setup" for entry in again if _SETS_UP.search(entry.name)}
 
 
-def account(whole: Inventory, rows: list[Work], steps: Steps | None) -> Ledger:
+def account(whole: Inventory, rows: list[Work], steps: Steps | None, loop: Loop) -> Ledger:
     profile, processes = whole.profile, whole.profile.ranks or 1
     api = sorted(profile.entries("api"), key=lambda entry: entry.calls or 0)
-    kinds = _kinds(api, not steps)
+    kinds = _kinds(api, loop)
     launched, synced = (sum(e.calls or 0 for e in api if kinds[e.name] == kind) for kind in ("launch", "sync"))
-    few = steps.total / 2 if steps else max(_FEW_CALLS, _FEW_A_LAUNCH * launched)
     can_fill = launched > _QUEUE_FILLS * synced or "queue" in kinds.values()
     own, calls, startup = Counter[str](), Counter[str](), Counter[str]()
     waited, last, launch_ns, gpu = 0.0, None, None, gpu_time(rows)
@@ -201,8 +196,8 @@ def account(whole: Inventory, rows: list[Work], steps: Steps | None) -> Ledger:
     copying = max((e for e in api if kinds[e.name] == "copy" and not steps), key=lambda e: e.length, default=None)
     for entry in api:
         kind, count = kinds[entry.name], entry.calls or 1
-        once = _startup(entry, kind, few, gpu)
-        startup[entry.name] += 0 if _FREES.search(entry.name) and once < unawaited else once
+        once = _startup(entry, kind, loop, gpu)
+        startup[entry.name] += 0 if FREES.search(entry.name) and once < unawaited else once
         once += _copies_set_aside(whole, rows) if entry is copying else 0  # its note tells of them
         entry = entry._replace(calls=count, time_ns=(time := max(0, (entry.time_ns or 0) - once)))
         if kind == "queue" or not time:

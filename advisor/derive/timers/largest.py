@@ -10,7 +10,7 @@ from advisor.derive.timers import timers
 from advisor.model.pasted import Reading, Timer, Timers
 from advisor.model.profile import Entry
 from advisor.model.run import Run
-from advisor.model.work import ON_GPU, Work, launches, occupied
+from advisor.model.work import ON_GPU, VENDORS, Work, launches, occupied
 
 _MOST_ROWS, _FEW_CALLS = 30, 10
 _NO_WORK_NS = 1_000_000  # single runtime calls that take less in all only set the GPU up
@@ -21,6 +21,8 @@ _OF_A_GPU = re.compile(r"(?i)cudnn|cublas|miopen|(?:cuda|hip)Launch")
 def _phase(row: Work) -> str:
     if row.category == "elementwise" and row.library == "ATen":
         return "profiled-pass"
+    if row.library in VENDORS and not row.name.startswith("aten::"):
+        return "profiled-library"
     return "profiled-operator" if row.name.startswith("aten::") else phase_of_category(row.category).id
 
 

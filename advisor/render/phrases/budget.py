@@ -1,5 +1,6 @@
 """Where a step goes: one table with one denominator, and bars of text."""
 
+import re
 from collections import defaultdict
 from itertools import zip_longest
 from typing import NamedTuple
@@ -16,6 +17,7 @@ _BAR, _VISIBLE = 10, 0.005
 _OWN_ROW, _NAMED = 0.03, 0.05  # of the basis
 _ROWS, _NAMES = 7, 3
 _STUMP = 25  # characters; `copy_` is a whole name
+_LAUNCHER = re.compile(r"`(?:vectorized_|unrolled_)?elementwise_kernel`$")
 _ROUNDING, _AS_LARGE = 1.02, 0.2
 _LABELS = {
     "gemm": "matmuls",
@@ -68,8 +70,12 @@ class Row(NamedTuple):
     largest: Markdown = Markdown("")
 
 
+def part_named(name: str) -> str:
+    return _LABELS.get(name, name)
+
+
 def label(part: Slice) -> str:
-    return _LABELS.get(part.label, part.label)
+    return part_named(part.label)
 
 
 def category(name: str) -> str:
@@ -113,8 +119,8 @@ def inside(part: Slice, advice: Advice) -> list[Named]:
 
 
 def is_cut_off(label: str) -> bool:
-    """By the profiler's table. The stump of a library kernel's name says less than its category does."""
-    return label.endswith(("...`", "_`")) and len(label) > _STUMP
+    """By the profiler's table. A name's stump, or a launcher without its functor, says less than its category does."""
+    return (label.endswith(("...`", "_`")) and len(label) > _STUMP) or bool(_LAUNCHER.search(label))
 
 
 def _largest(part: Slice, advice: Advice) -> Markdown:

@@ -2,13 +2,15 @@
 
 import re
 from collections import defaultdict
+from collections.abc import Iterator
+from itertools import takewhile
 
 from advisor.common.names import HOST_CODE
 from advisor.common.words import Markdown, code, cut, estimate, listing, short_name
 from advisor.render.agenda import Agenda, Item
 from advisor.render.phrases import compiled
 from advisor.render.phrases.amounts import between, from_to, lower, share, span, whole
-from advisor.render.phrases.budget import category, is_cut_off
+from advisor.render.phrases.budget import category, is_cut_off, part_named
 from advisor.results.advice import Advice, Evidence, Finding, PlanStep, Recommendation, WhatIf
 from advisor.results.step import Baseline
 
@@ -19,6 +21,7 @@ _A_COPY = re.compile(r"\[CUDA mem|Mem(?:cpy|set) ")
 _HOST_MATTERS = 0.5  # of the GPU time of the same rows
 _ROWS, _SLIVER = 3, 0.03
 _BOTH = 2
+_A_PART = 0.04  # of a saving
 _ABSORBED, _MOST = 1.3, 0.5  # each against the saving
 
 
@@ -85,25 +88,38 @@ def _is_on_the_gpu(step: PlanStep, baseline: Baseline) -> bool:
     return sum(step.gpu_saved.values()) >= _MOST * total
 
 
-def _is_to_the_whole_model(change: Recommendation, advice: Advice) -> bool:
+def is_to_the_whole_model(change: Recommendation, advice: Advice) -> bool:
     return any(each.usual and each.id == getattr(change, "action", None) for each in advice.actions)
+
+
+def _sources(step: PlanStep, total: float, advice: Advice) -> Iterator[tuple[float, str]]:
+    """GPU work, by its largest kinds; and the rest, by the CPU's work that causes most of it."""
+    on_gpu = min(total, max(0, sum(step.gpu_saved.values())))
+    kinds = [lower(category(name)) for name, time in step.gpu_saved.items() if time >= _A_PART * on_gpu][:_BOTH]
+    alone = len(kinds) == 1
+    yield on_gpu, kinds[0] if alone else f"GPU work (led by {listing(kinds)})"
+    cause = next((name for name, time in step.host_saved.items() if time >= _MOST * (total - on_gpu)), None)
+    if advice.baseline.basis == "gpu":
+        yield total - on_gpu, "waiting"
+    elif cause:
+        yield total - on_gpu, f"CPU time ({part_named(cause)})"
+    else:
+        yield total - on_gpu, "GPU idle time" if advice.per_step.gpu else "CPU time"
 
 
 def gained(item: Item, advice: Advice) -> str:
     """Where the saving comes from, if that is not just the work that the evidence names."""
     change, basis = item.change, advice.baseline.basis_ns
-    if not (isinstance(change, PlanStep) and change.saving and basis and advice.per_step.gpu) or change.timed:
+    if not (isinstance(change, PlanStep) and change.saving and basis) or change.timed:
         return ""
     total, removed = change.saving.expected * basis, sum(change.gpu_saved.values())
-    timed = advice.baseline.basis != "gpu"
-    if removed > _ABSORBED * total and timed:
+    if removed > _ABSORBED * total and advice.baseline.basis != "gpu" and advice.per_step.gpu:
         return f"It removes about {estimate(removed)} of GPU work, but the GPU then waits longer for the CPU."
-    if seen(item, advice):
+    if change.evidenced and seen(item, advice):
         return ""
-    parts = {lower(category(name)): time for name, time in change.gpu_saved.items()}
-    parts |= {"GPU idle time": round(total - removed)} if timed else {}
-    largest = max(parts, key=lambda name: parts[name], default=None)
-    return f"The saving is mainly in {largest}." if largest and parts[largest] >= _MOST * total else ""
+    parts = sorted((part for part in _sources(change, total, advice) if part[0] >= _A_PART * total), reverse=True)
+    named = [f"{estimate(time if parts[1:] else total)} of {name}" for time, name in parts]
+    return f"The saving is about {listing(named)}." if total > 0 else ""
 
 
 def recorded_rows(item: Item, advice: Advice) -> list[Evidence]:
@@ -122,15 +138,14 @@ def culprits(item: Item, advice: Advice) -> Markdown:
     """The largest rows with their places, unless the text names them or the change reaches far beyond them."""
     change, text = item.change, seen(item, advice)
     telling = isinstance(change, PlanStep) and not item.earlier and text and text in change.reasons
-    general = _is_to_the_whole_model(change, advice) or (isinstance(change, Finding) and change.alone)
+    general = is_to_the_whole_model(change, advice) or (isinstance(change, Finding) and change.alone)
     if (general and not telling) or compiled.names_its_place(item):
         return Markdown("")
     treated = {row.name for step in advice.plan[: len(item.earlier)] for row in step.evidence[:1]}
     rows = [row for row in recorded_rows(item, advice)[:_BOTH] if row.name != HOST_CODE]
     if rows and not rows[0].site and (_A_COPY.match(rows[0].name) or treated & {row.name for row in rows}):
         return Markdown("")
-    if any(is_cut_off(row.label or code(short_name(row.name))) and not row.site for row in rows):
-        return Markdown("")
+    rows = list(takewhile(lambda row: row.site or not is_cut_off(row.label or code(short_name(row.name))), rows))
     if any(row.site for row in rows):
         rows = [row for row in rows if row.site and code(row.site) not in text]
     elif any(name in text + change.title for row in rows for name in (code(short_name(row.name)), row.label) if name):

@@ -106,6 +106,8 @@ def _would_tell(work: Unexplained, advice: Advice) -> str:
         and not work.name.startswith(short_name(work.kernel or "?"))
     ):
         return "`record_shapes=True` would show the % of peak"
+    if work.vendor:
+        return f"It is {work.vendor}'s, so only its shapes and types can change"
     if advice.baseline.kernel_profiler != "ncu":
         return f"{code(advice.baseline.kernel_profiler)} would tell"
     name = function(work.kernel)

@@ -15,8 +15,9 @@ from advisor.render.phrases.amounts import (
     today,
     whole,
 )
+from advisor.render.phrases.changes import is_to_the_whole_model
 from advisor.results.advice import Advice
-from advisor.results.step import Slice
+from advisor.results.step import OUTWEIGHS, Slice
 
 _LIMITS = {
     "gpu": "GPU-bound",
@@ -50,7 +51,7 @@ def _is_a_close_race(advice: Advice) -> bool:
 def _where(advice: Advice) -> str:
     baseline, gpu, host = advice.baseline, advice.per_step.gpu, budget.working(advice.per_step.host)
     idle, span = budget.idle(advice), whole(baseline) if baseline.basis == "step" else "the time"
-    starved = baseline.limit in ("host", "input") and not _is_a_close_race(advice)
+    starved = baseline.limit in ("host", "input") and baseline.basis != "gpu" and not _is_a_close_race(advice)
     if starved and idle >= _WORTH_SAYING:
         waits = ", or waits for other ranks," * any(p.idle and "ranks" in p.label and p.share >= _SOME for p in gpu)
         return f"the GPU is idle{waits} for {'about ' * is_rough(baseline)}{share(idle)} of {span}"
@@ -76,6 +77,8 @@ def _limit(advice: Advice) -> str:
     limit = "CPU- and GPU-bound" if _is_a_close_race(advice) else _LIMITS.get(baseline.limit or "", "")
     if baseline.limit == "host" and not advice.per_step.host:  # nothing shows what the GPU waits for
         limit = ""
+    if baseline.basis == "gpu" and not baseline.steps:  # nor how much of the run GPU time is
+        limit = ""
     if not (mfu and tells_mfu(advice)):
         return limit
     return f"{limit or 'Running'} at {share(mfu)} MFU{' or more' * advice.limit.partial}{gpu}"
@@ -91,11 +94,48 @@ def _by_its_fault(advice: Advice, agenda: Agenda) -> str:
     best = max(changes, key=lambda change: change.saving.expected if change.saving else 0, default=None)
     if not (best and best.diagnoses and best.saving and best.saving.expected >= _WORTH_SAYING):
         return ""
+    if advice.baseline.basis == "gpu" and is_to_the_whole_model(best, advice):
+        return ""  # a usual change is a guess at what the program is
     if best.saving.low < _SOME and best.saving.expected < _LARGE:
         return ""
     sure = best.checked == "measured" and best.saving.low > 0 and advice.baseline.steps and not best.assumptions
     verb = "should" if sure else "may"
     return f"{best.diagnoses[0]}: a fix {verb} save {share(best.saving.expected)} of {whole(advice.baseline)}"
+
+
+def _is_outweighed(advice: Advice) -> bool:
+    """Around one pass, the runtime's calls are mostly start-up, which has a line of its own."""
+    baseline = advice.baseline
+    much = (baseline.cpu_ns or 0) >= OUTWEIGHS * (baseline.gpu_time_ns or 0) and baseline.cpu_of != "calls"
+    return bool(baseline.cpu_ns and not baseline.backed and (much or baseline.limit in ("host", "input")))
+
+
+def _is_starved(advice: Advice) -> bool:
+    return advice.baseline.limit == "input" or (advice.baseline.limit == "host" and bool(advice.baseline.loops))
+
+
+def _both_sides(advice: Advice) -> str:
+    """The file's own totals, as it has no step to take a share of."""
+    baseline = advice.baseline
+    cpu = {
+        "table": f"against {duration(baseline.cpu_ns)} of CPU time",
+        "calls": f"against {duration(baseline.cpu_ns)} in the CPU's runtime calls",
+        "process": f"in a process that ran for about {duration(baseline.cpu_ns, 2)}",
+    }[baseline.cpu_of or "table"]
+    return f"Probably {lower(_LIMITS[baseline.limit or 'host'])}: " * _is_starved(advice) + f"{_length(advice)}, {cpu}"
+
+
+def _unmarked(advice: Advice) -> str:
+    """What the figures of the title hold."""
+    baseline = advice.baseline
+    held = {
+        "table": "CPU time is the table's total, with waits, the profiler's overhead and any warm-up.",
+        "calls": "The calls' time is that of all threads, with their waits and the profiler's overhead.",
+        "process": "That length is inferred from the driver's `poll` calls; the summary does not show the CPU's code.",
+    }[baseline.cpu_of or "table"]
+    cold = baseline.cpu_of == "table" and not baseline.loops
+    where = "" if _is_starved(advice) else _where(advice)
+    return held + " This may be one cold pass." * cold + f" {where}." * bool(where)
 
 
 def _of_a_benchmark(advice: Advice, agenda: Agenda) -> str:
@@ -116,6 +156,8 @@ def _verdict(advice: Advice, agenda: Agenda) -> str:
     faults = [name for item in agenda.listed for name in item.change.diagnoses]
     if agenda.is_unfit or not _has_gpu_data(advice):
         return _by_its_fault(advice, agenda) or (faults[0] if faults else "No GPU work was recorded")
+    if _is_outweighed(advice):
+        return _both_sides(advice)
     found = _by_its_fault(advice, agenda) or ": ".join(filter(None, [_limit(advice), _where(advice)]))
     return capital(found) or next(iter(faults), "The profile does not show where most of the time goes")
 
@@ -202,9 +244,14 @@ def _outlook(advice: Advice, agenda: Agenda) -> str:
     if agenda.steps:
         return f"{_planned(advice, agenda)} {risky}".strip()
     if agenda.leads:
-        return f"The next step is to {lower(agenda.leads[0].change.title)}. {risky}".strip()
+        first = agenda.leads[0].change
+        guess = first.evidence and not (advice.baseline.backed or agenda.is_unfit or _is_starved(advice))
+        start = "If warm steps look the same, the" if guess and advice.baseline.cpu_of == "table" else "The"
+        return f"{start} next step is to {lower(first.title)}. {risky}".strip()
     if risky:
         return risky
+    if _is_outweighed(advice):
+        return "Record warm steps, with marks, to see what limits them: `advisor capture` prints the recipes."
     if advice.baseline.limit != "gpu":
         return ""
     if _one_kernel(advice):
@@ -219,6 +266,8 @@ def opening(advice: Advice, agenda: Agenda) -> Markdown:
         return serving.opening(advice.serving, advice.serving.load)
     if agenda.is_unfit or (advice.variants and not agenda.steps):
         first = _outlook(advice, agenda)
+    elif _is_outweighed(advice):
+        first = f"{_unmarked(advice)} {_outlook(advice, agenda)}"
     elif counters.are_all(advice) and baseline.basis_ns:
         return Markdown(f"{counters.length(advice)}. {_outlook(advice, agenda)}".strip())
     else:
