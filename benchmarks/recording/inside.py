@@ -8,12 +8,16 @@ import os
 import runpy
 import sys
 import time
+from statistics import median
 
-import torch
 import turns
-from torch.optim.optimizer import register_optimizer_step_post_hook
 
-WARM_UP_STEPS, LEAD_IN_S, TIMED_S = 8, 0.3, 1.2
+turns.move(turns.ASIDE)
+
+import torch  # noqa: E402
+from torch.optim.optimizer import register_optimizer_step_post_hook  # noqa: E402
+
+WARM_UP_STEPS, STRETCHES, STRETCH_S = 8, 5, 0.2
 
 
 def now():
@@ -23,19 +27,22 @@ def now():
 
 
 def timer(whole):
-    """The mean of a long stretch of whole periods. Each `yield` lets the script run a step."""
+    """The median of some stretches of whole periods, so that an evaluation is left out. Each `yield` is a step."""
 
-    def stretch(least_steps, seconds):
+    def stretch(least_steps):
         start, steps = now(), 0
-        while steps < least_steps or steps % whole or time.perf_counter() - start < seconds:
+        while steps < least_steps or steps % whole or time.perf_counter() - start < STRETCH_S:
             steps += 1
             yield
-        return (now() - start) / steps
+        return 1e3 * (now() - start) / steps
 
     yield from range(WARM_UP_STEPS)
     with turns.turn():
-        yield from stretch(3 * whole, LEAD_IN_S)  # the workers' queue filled during the wait for this turn
-        print(f"\nby hand: {1e3 * (yield from stretch(3 * whole, TIMED_S)):.4f} ms", flush=True)
+        yield from stretch(3 * whole)  # the workers' queue filled during the wait for this turn
+        times = []
+        for _ in range(STRETCHES):
+            times.append(round((yield from stretch(whole)), 4))
+        print(f"\nby hand: {median(times)} ms, of {times}", flush=True)
     os.killpg(0, 9)  # its own group, which holds its workers
 
 
@@ -85,7 +92,7 @@ if __name__ == "__main__":
         time_by_hand(*os.environ["BY_HAND"].split(":"))
     elif "advisor.runner.clock" in sys.modules:
         sys.modules["advisor.runner.clock"].Clock.undisturbed = lambda _: turns.turn()
-    turns.compile_aside()
+    turns.come_back()
     if "MADE_UP_CIFAR" in os.environ:  # whose checksums are not the real ones
         import torchvision
 

@@ -22,7 +22,7 @@ from benchmarks.recording.public import surroundings
 from benchmarks.recording.repositories import PROGRAMS, Public
 
 PROGRAMS["small-gpt"] = Public("advisor/own", "", ".", "small_gpt.py")  # the README's
-LAST_STARTS_S = 80  # of the limit, for the last race and the timer by hand
+LAST_STARTS_S = 70  # of the limit, for the last race and the timer by hand
 
 
 def _command(name):
@@ -63,7 +63,7 @@ def fix(results, name, deadline):
 
 def _patched(checkouts, name, patch):
     """A copy, since programs share checkouts. A GPU's node may have no git."""
-    root, repository = checkouts / f"patched-{name}", PROGRAMS[name].repository.split("/")[1]
+    root, repository = checkouts / f"patched-{name}", PROGRAMS[name].checkout
 
     def copy(source, target):
         (shutil.copy if source.endswith(".py") else os.link)(source, target)

@@ -36,7 +36,7 @@ def prepare(checkouts):
 def surroundings(checkouts, name):
     """The folder that a program runs in, and its environment."""
     program = PROGRAMS[name]
-    checkout = checkouts / program.repository.split("/")[1]
+    checkout = checkouts / program.checkout
     return checkout / program.folder, {
         "PYTHONPATH": os.pathsep.join(map(str, [checkout, checkouts / "site", HERE.parents[1]])),
         "PATH": f"{checkouts / 'site'}{os.pathsep}{os.environ['PATH']}",

@@ -1,5 +1,6 @@
 """Programs from public repositories, and synthetic data in the formats that they read. It holds none of their code."""
 
+import itertools
 import json
 import pickle
 import random
@@ -11,11 +12,15 @@ from typing import NamedTuple
 
 
 class Public(NamedTuple):
-    repository: str  # on GitHub; its checkout has the same name
+    repository: str  # on GitHub
     commit: str
     folder: str  # to run in
     command: str
     step: str = "optimizer:1"  # for the timer in inside.py; a third part is the steps in a period
+
+    @property
+    def checkout(self):
+        return self.repository.split("/")[1]
 
 
 CHARACTERS = "train.py config/train_shakespeare_char.py --eval_iters=2"
@@ -56,9 +61,24 @@ NEW = {
     "min-diffusion": Public("cloneofsimo/minDiffusion", "00a3c8066d", ".", "superminddpm.py"),
     "tcn": Public("locuslab/TCN", "2f8c2b8170", "TCN/adding_problem", "add_test.py"),
 }
-PROGRAMS = KNOWN | NEW
-CIFAR = {"pytorch-cifar": "pytorch-cifar/data", "resnet-cifar": "pytorch_resnet_cifar10/data", "simclr": "SimCLR/data"}
-MNIST = ("examples/data", "PyTorch-GAN/data/mnist", "pytorch-tutorial/tutorials/data", "minDiffusion/data")
+# The patches were written without these.
+NEWER = {
+    "cifar100": Public(
+        "weiaicunzai/pytorch-cifar100", "11d8418f41", ".", "train.py -net resnet18 -gpu", "optimizer:1:4"
+    ),
+    "vit-cifar": Public(
+        "kentaroy47/vision-transformers-cifar10", "5bb83d3601", ".", "train_cifar10.py", "optimizer:1:8"
+    ),
+    "cvae": Public("timbmg/VAE-CVAE-MNIST", "4f1b22367a", ".", "train.py --conditional --print_every 1000"),
+    "pygat": Public("Diego999/pyGAT", "3664f2dc90", ".", "train.py --patience 10000"),
+    "guided-diffusion": Public("TeaPearce/Conditional_Diffusion_MNIST", "657b49854b", ".", "script.py"),
+}
+PROGRAMS = KNOWN | NEW | NEWER
+CIFAR = ("pytorch-cifar", "resnet-cifar", "simclr", "cifar100", "vit-cifar")
+MNIST = (
+    "examples/data PyTorch-GAN/data/mnist pytorch-tutorial/tutorials/data minDiffusion/data VAE-CVAE-MNIST/data "
+    "Conditional_Diffusion_MNIST/data"
+)
 _chance = random.Random(0)
 
 
@@ -105,15 +125,18 @@ def _small_images(root):
         pixels, labels = np.random.bytes(count * 784), np.random.randint(0, 10, count, np.uint8).tobytes()
         _write(root / f"mnist/raw/{split}-images-idx3-ubyte", struct.pack(">4I", 2051, count, 28, 28) + pixels)
         _write(root / f"mnist/raw/{split}-labels-idx1-ubyte", struct.pack(">2I", 2049, count) + labels)
-    for folder in MNIST:
+    for folder in MNIST.split():
         _link(root / folder / "MNIST", root / "mnist")
     batch = {"data": np.random.randint(0, 256, (10_000, 3072), np.uint8), "labels": list(range(10)) * 1000}
     _write(root / "cifar/test_batch", pickle.dumps(batch))
-    _write(root / "cifar/batches.meta", pickle.dumps({"label_names": list("0123456789")}))
+    _write(root / "cifar/train", pickle.dumps({"data": np.tile(batch["data"], (5, 1)), "labels": batch["labels"] * 5}))
+    _link(root / "cifar/test", "test_batch")
+    for file, key in (("batches.meta", "label_names"), ("meta", "fine_label_names")):
+        _write(root / "cifar" / file, pickle.dumps({key: list("0123456789")}))
     for number in range(1, 6):
         _link(root / f"cifar/data_batch_{number}", "test_batch")
-    for folder in CIFAR.values():
-        _link(root / folder / "cifar-10-batches-py", root / "cifar")
+    for name, folder in itertools.product(CIFAR, ("cifar-10-batches-py", "cifar-100-python")):
+        _link(root / PROGRAMS[name].checkout / "data" / folder, root / "cifar")
 
 
 def _photo(path, width, height, channels=3):
@@ -155,6 +178,7 @@ def _graph(root):
     _write(
         root / "pygcn/data/cora/cora.cites", "\n".join("{} {}".format(*_chance.sample(papers, 2)) for _ in range(5429))
     )
+    _link(root / "pyGAT/data", root / "pygcn/data")
 
 
 def _language_model(root):
@@ -175,7 +199,7 @@ def _stand_ins(root):
     _write(
         root / "site/wandb.py",
         "class Nothing:\n    __call__ = __getattr__ = lambda self, *_, **__: self\n"
-        "init = Histogram = Image = Nothing()\n",
+        "init = config = watch = log = Histogram = Image = Nothing()\n",
     )
     _write(root / "site/stty", "#!/bin/sh\necho 40 120\n")
     (root / "site/stty").chmod(0o755)

@@ -1,9 +1,10 @@
 """Lets many jobs share one GPU. They start and compile in parallel, and take turns to be timed.
 
-During a turn all the others are paused, because busy cores slow a CPU-bound step. Only compilers go on, on a few cores.
-So a batch takes all its turns, plus its longest job's work between them.
+During a turn the others are paused, because busy cores slow a CPU-bound step. Those that import or compile go on, on
+half of the cores, unless the job has many workers. A batch takes all its turns, plus its longest job between them.
 """
 
+import multiprocessing
 import os
 import select
 import signal
@@ -16,11 +17,11 @@ from contextlib import contextmanager, suppress
 from functools import partial
 from pathlib import Path
 
-LONGEST_TURN_S = 40
+LONGEST_TURN_S, FEW_WORKERS = 40, 4
 NO_LIMIT = ["--budget", "1h", "--timeout", "1h"]  # pauses would use up a run's own limits
 ADDRESS, JOB = "TURNS_ADDRESS", "TURNS_JOB"
 CORES = os.sched_getaffinity(0)
-ASIDE = set(sorted(CORES, reverse=True)[: round(len(CORES) * 3 / 8)])  # a process that is held to these is compiling
+ASIDE = set(sorted(CORES, reverse=True)[: len(CORES) // 2])  # a process that is held to these leaves the GPU alone
 _in_turn = threading.Event()
 
 
@@ -59,11 +60,11 @@ class Turns:
         while True:
             connection, _ = self._listener.accept()
             with connection, suppress(OSError):
-                own, began, paused = connection.recv(32).decode(), time.time(), set()
+                (own, workers), began, paused = connection.recv(64).decode().split(), time.time(), set()
 
-                def pause_others(own=own, paused=paused):
+                def pause_others(own=own, paused=paused, is_wide=int(workers) > FEW_WORKERS):
                     others = [pid for job, pid in self._jobs.copy().items() if job != own]
-                    paused.update(process for process in _trees(others) if not _is_aside(process))
+                    paused.update(process for process in _trees(others) if is_wide or not _is_aside(process))
                     _signal(paused, signal.SIGSTOP)
 
                 try:
@@ -111,7 +112,7 @@ def turn():
         return
     with socket.socket(socket.AF_UNIX) as connection:
         connection.connect(f"\0{os.environ[ADDRESS]}")
-        connection.send(os.environ[JOB].encode())
+        connection.send(f"{os.environ[JOB]} {len(multiprocessing.active_children())}".encode())
         connection.recv(2)
         _in_turn.set()
         try:
@@ -122,13 +123,9 @@ def turn():
             connection.send(b".")
 
 
-def compile_aside():
-    """From now on, this process and its compile workers are not paused while torch.compile is at work."""
-    from torch._dynamo import callback
-
-    def move(cores, compilation):
-        if _in_turn.is_set() or compilation.callback_trigger.name not in ("DYNAMO", "LAZY_BACKWARD"):
-            return
+def move(cores):
+    """Holds this process, and those that it starts, to these cores."""
+    if ASIDE and ADDRESS in os.environ and not _in_turn.is_set():
         for thread in os.listdir("/proc/self/task"):
             with suppress(ProcessLookupError):
                 os.sched_setaffinity(int(thread), cores)
@@ -136,6 +133,16 @@ def compile_aside():
             with turn():  # the GPU may be another's just now
                 pass
 
-    if ASIDE and ADDRESS in os.environ:
-        callback.on_compile_start(partial(move, ASIDE))
-        callback.on_compile_end(partial(move, CORES))
+
+def come_back():
+    """From the cores aside, when the GPU is first used. It returns to them while torch.compile is at work."""
+    import torch
+    from torch._dynamo import callback
+
+    def compiling(cores, compilation):
+        if compilation.callback_trigger.name in ("DYNAMO", "LAZY_BACKWARD"):
+            move(cores)
+
+    torch.cuda._lazy_call(partial(move, CORES))
+    callback.on_compile_start(partial(compiling, ASIDE))
+    callback.on_compile_end(partial(compiling, CORES))
