@@ -19,7 +19,7 @@ class Candidate:
     id: str
     patch: Codemod
     edits: list[Edit] = field(default_factory=list)
-    options: list[str] = field(default_factory=list)  # the program's own switches, in place of edits
+    options: list[str] = field(default_factory=list)  # the program's own switches
 
 
 def written(action: str, project: Project, unsafe: bool = False) -> Candidate:
@@ -37,7 +37,8 @@ def written(action: str, project: Project, unsafe: bool = False) -> Candidate:
         found.patch.left.append(Left(f"advisor could not write it, which is a fault to report: {error!r:.100}"))
         return found
     found.options = [each.word for each in changes if isinstance(each, Option)]
-    found.edits = [each for each in changes if isinstance(each, Edit) and not found.options]
+    if found.patch.edits_beside_switch or not found.options:
+        found.edits = [each for each in changes if isinstance(each, Edit)]
     return found
 
 

@@ -35,6 +35,8 @@ def _opening(offer: Offer) -> list[str]:
         shares = map(_share, offer.made)
         risks = (f"Unsafe: {_left(risk)}." for each in offer.made for risk in each.risks)
         return [summary.step(offer.figures), *shares, *summary.costs(offer.figures), *risks]
+    if offer.dormant:
+        return ["What gains needs the program's own switches."]
     if offer.unconfirmed:
         return ["No patch: what had seemed to gain did not when it was timed again."]
     if offer.switches:
@@ -56,6 +58,7 @@ def lines(offer: Offer) -> list[str]:
         without, having = map(lasting, offer.switched_ns)
         options = " ".join(word for each in offer.switches for word in each.options)
         found.append(f"With {options} on the command line, a step takes {having} instead of {without}.")
+        found += [f"In the patch, but only in effect with those: {each.title}." for each in offer.dormant]
     found += [f"Dropped: {_dropped(each)}." for each in offer.dropped]
     if offer.needless:
         found.append(f"Not tried, as they do not relieve what limits the step: {_titles(offer.needless)}.")

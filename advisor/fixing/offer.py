@@ -36,6 +36,7 @@ class Offer:
     made: list[Change] = field(default_factory=list)
     switches: list[Change] = field(default_factory=list)
     switched_ns: tuple[float, float] | None = None  # the patch's step, without and with all of those
+    dormant: list[Change] = field(default_factory=list)  # in the patch, but without effect until switched on
     dropped: list[Change] = field(default_factory=list)
     untried: list[Change] = field(default_factory=list)
     needless: list[Change] = field(default_factory=list)  # not tried, as they do not relieve the step's limit
@@ -82,8 +83,6 @@ def make(send: Send, run: Record, wanted: Sequence[str], budget_s: float, unsafe
     search.run()
     if search.chosen and (figures := _confirmed(search)):
         offer.figures, offer.made = figures, _shares(search, figures.saving)
-        offer.after = dict(search.variant(search.chosen).files)
-        offer.before = {path: project.source(path).content for path in offer.after}
     else:
         offer.unconfirmed, search.chosen = bool(search.chosen), frozenset()
     offer.crowded = max(bench.original.crowded) if search.races else 0.0
@@ -93,6 +92,9 @@ def make(send: Send, run: Record, wanted: Sequence[str], budget_s: float, unsafe
     if switches:
         offer.switched_ns = search.variant(search.chosen).step_ns, search.variant(search.chosen | switches).step_ns
     offered = search.chosen | switches
+    offer.after = dict(search.variant(offered).files)
+    offer.before = {path: project.source(path).content for path in offer.after}
+    offer.dormant = [each for each in offer.switches if search.candidates[each.id].edits]
     for action in (action for action in search.candidates if action not in offered | search.excluded_by(offered)):
         if search.is_late and search.can_gain(action) and (action not in search.races or search.is_close(action)):
             offer.untried.append(_change(search, action))

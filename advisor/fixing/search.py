@@ -172,7 +172,7 @@ class Search:
                 self.chosen = self.races.pop(self.on_trust.pop()).without
 
     def run(self) -> None:
-        self._add([action for action, each in self.candidates.items() if each.edits])
+        self._add([action for action, each in self.candidates.items() if not each.options])
 
     def switches(self) -> Choice:
         """Those of the program's own switches that pay on top of the patch."""

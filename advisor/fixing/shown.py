@@ -24,6 +24,6 @@ def of_trials(run: Record, wanted: Iterable[str]) -> tuple[list[str], str]:
     except (KeyError, TypeError):  # of another release
         return [], ""
     found = [candidates.written(action, project) for action in wanted if action in actions.having("patch")]
-    whole = [each for each in candidates.together(found) if each.edits and not each.patch.left]
+    whole = [each for each in candidates.together(found) if each.edits and not each.options and not each.patch.left]
     after = candidates.files(whole)
     return [each.id for each in whole], diff({path: project.source(path).content for path in after}, after)

@@ -8,6 +8,7 @@ import libcst as cst
 
 from advisor.patching import edits, switches
 from advisor.patching.interface import Changes, Codemod, Turn
+from advisor.patching.project import At
 from advisor.patching.source import Left, Source, callee, dotted, method
 
 if TYPE_CHECKING:
@@ -25,12 +26,15 @@ def _guard(source: Source, call: cst.Call) -> cst.BaseExpression | None:
 class Compiles(Codemod):
     turn = Turn.COMPILER
 
+    def own_calls(self) -> list[At]:
+        found, names = self.project.calls_of("torch.compile"), self.project.model_names
+        for source in self.project.mentioning(".compile("):
+            found += [At(source, call) for call in source.calls if dotted(method(call, "compile") or call) in names]
+        return found
+
     def own_switch(self) -> Changes:
         """Yields nothing for a program that does not speak of compiling."""
-        found = self.project.calls_of("torch.compile")
-        for source in self.project.mentioning(".compile("):
-            names = self.project.model_names
-            found += [(source, call) for call in source.calls if dotted(method(call, "compile") or call) in names]  # type: ignore[misc]
+        found = self.own_calls()
         guards = [_guard(source, call) for source, call in found]
         named = [n for n, guard in enumerate(guards) if guard and "compil" in str(dotted(guard)).lower()]
         for place in (named or range(len(found)))[:1]:

@@ -54,6 +54,7 @@ class Codemod:
     rounding: ClassVar = "float32"  # the type whose tolerance holds
     redraws: ClassVar[Redrawn] = "noise"  # which random numbers may differ, by the kernels or by chaos
     excludes: ClassVar[tuple[str, ...]] = ()  # it takes their place
+    edits_beside_switch: ClassVar = False  # where it needs an option, its edits act only with that
     examples: ClassVar[tuple[str, ...]]
 
     def __init__(self, project: Project, unsafe: bool = False) -> None:

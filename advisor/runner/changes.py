@@ -1,5 +1,6 @@
 """Switches the actions' trials on and off. They are found by name, so one that does not exist is an error."""
 
+import re
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager
 
@@ -16,7 +17,8 @@ class NotFinite(Exception):
 
 
 def reason(error: BaseException) -> str:
-    text = " ".join(str(error).strip().split("\n\n")[0].split())
+    """Its first line, and those that a colon announces. The rest is PyTorch's advice on debugging."""
+    text = " ".join(re.split(r"(?<!:)\n", str(error).strip())[0].split())
     named = text if isinstance(error, NotFinite) else f"{type(error).__name__}: {text}".rstrip(": ")
     return named if len(named) <= LONGEST_REASON else named[: LONGEST_REASON - 1] + "…"
 

@@ -136,12 +136,16 @@ class Watcher:
         # Inner calls, and any compiler, get the plain method.
         with replaced(torch.nn.Module, "__call__", original):
             result = original(module, *args, **kwargs)
+        self._note(module)
+        return result
+
+    @torch._disable_dynamo  # where the compiler has passed over a call, it would go on to compile this
+    def _note(self, module: Any) -> None:
         if isinstance(module, Returned):
             self._returned(module)
         # Freezing turns a scripted model's weights into constants.
         elif isinstance(module, torch.jit.ScriptModule) or next(module.parameters(), None) is not None:
             self._called(module)
-        return result
 
     def _returned(self, mark: Returned) -> None:
         """A compiled optimizer shows only in that its weights change."""

@@ -15,7 +15,7 @@ from advisor.patching.interface import Codemod, Turn
 from advisor.patching.source import Left, Source
 from advisor.runner.manifest import Record, Stop
 from advisor.runner.source import summary
-from advisor.runner.source.bench import Bench
+from advisor.runner.source.bench import Bench, Variant
 from advisor.runner.source.learning import Learning, disagreement
 
 SOURCE = Source("train.py", b"x = 1\n")
@@ -145,6 +145,14 @@ def test_a_machine_that_is_busy_only_for_the_original_gives_a_patch_no_credit(pa
     figures = summary.measure(result.bench, result.variant(frozenset({"fuse"})), 0)
     assert (figures.gains, figures.saving) == (bool(stated), pytest.approx(stated or 0))
     assert "75% of a step was a wait for a free core. The times leave that out." in "".join(summary.costs(figures))
+
+
+def test_one_disturbed_start_of_the_original_does_not_hide_a_large_gain():
+    """DCGAN's steps on an H200, and then with a CUDA graph, which must earn a tenth."""
+    bench = search([], factors()).bench
+    bench.original.laps, bench.original.crowded = [18.5, 18.4, 22.8, 16.1], [0] * 4
+    verdicts = [bench.is_clear(Variant(laps=[step], crowded=[0]), bench.original, by=0.1) for step in (11.1, 15.5)]
+    assert verdicts == [True, False]
 
 
 def test_noise_is_seldom_taken_for_a_gain():

@@ -146,6 +146,28 @@ def test_a_compiled_function_that_holds_the_whole_step_ends_it(trains):
     assert watch(iteration)[1] == list(range(30, 40))
 
 
+def test_the_compiler_is_not_given_the_watchers_own_code(recwarn):
+    """It passes over a call with a sparse argument."""
+
+    class Convolution(nn.Linear):
+        def forward(self, edges):
+            return edges @ self.weight.T
+
+    class Network(nn.Sequential):
+        def forward(self, edges):
+            return self[0](edges)
+
+    model, sparse = Network(Convolution(4, 1)), BATCH.to_sparse()
+    optimizer, compiled = torch.optim.SGD(model.parameters()), torch.compile(model, backend="eager")
+
+    def iteration(_):
+        compiled(sparse).sum().backward()
+        optimizer.step()
+
+    assert watch(iteration)[1] == list(range(30, 40))
+    assert not [each.message for each in recwarn if "Dynamo" in str(each.message)]
+
+
 def test_a_model_that_only_ran_before_the_loop_ends_no_step():
     earlier, model = nn.Linear(4, 4), nn.Linear(4, 4)
     program, ends = watch(lambda number: (earlier if number < 4 else model)(BATCH), 300)

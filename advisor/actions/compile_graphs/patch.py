@@ -3,12 +3,17 @@ import libcst as cst
 from advisor.patching import edits
 from advisor.patching.compiling import Compiles
 from advisor.patching.interface import Changes
-from advisor.patching.source import Left, Source, dotted, find, method, targets
+from advisor.patching.project import At
+from advisor.patching.source import Left, Source, callee, dotted, find, method, targets
+
+_MODE = '"reduce-overhead"'
+_KEPT = "an output is kept, and the next step's graph would overwrite it"
 
 
 class Patch(Compiles):
     title = "torch.compile with CUDA graphs"
     relieves, frees_host, excludes = "host", True, ("compile", "compile-functions")
+    edits_beside_switch = True
     examples = (
         """
         +compiled_model = torch.compile(model, mode="reduce-overhead")
@@ -28,6 +33,26 @@ class Patch(Compiles):
          for x, y in loader:
         +    torch.compiler.cudagraph_mark_step_begin()
              step(x, y)
+        """,
+        """
+        -COMPILE = False
+        +COMPILE = True
+         if COMPILE:
+        -    model = torch.compile(model)
+        +    model = torch.compile(model, mode="reduce-overhead")
+         for x, y in loader:
+        +    torch.compiler.cudagraph_mark_step_begin()
+             criterion(model(x), y).backward()
+             optimizer.step()
+        """,
+        """
+         COMPILE = False
+         if COMPILE:
+             model = torch.compile(model)
+         def predict(seen):
+             for x, _ in loader:
+                 seen.append(model(x))
+         train()
         """,
         """
          seen = []
@@ -51,14 +76,28 @@ class Patch(Compiles):
     def changes(self) -> Changes:
         if self.places.trainer:
             raise Left("the trainer keeps outputs that a graph would overwrite")
-        self.refuse_own_switch()
         for call in self.places.calls:
             for source, node in self.project.forwards(call):
                 if call.kept or self._is_collected(source, node):
-                    raise source.left(node, "an output is kept, and the next step's graph would overwrite it")
-        for model in self.project.plain_models():
-            yield from self.at_calls(model, ', mode="reduce-overhead"')
+                    raise source.left(node, _KEPT)
+        if own := self.own_calls():
+            yield from self._in_its_own_call(own)
+        else:
+            for model in self.project.plain_models():
+                yield from self.at_calls(model, f", mode={_MODE}")
         yield from self._mark()
+
+    def _in_its_own_call(self, own: list[At]) -> Changes:
+        """Evaluation then replays graphs too."""
+        (source, call), names = own[0], self.project.model_names
+        if len(own) > 1 or len(call.args) != 1 or dotted(call.args[0].value) not in names:
+            raise source.left(call, "the program decides here how it is compiled")
+        for other in self.project.mentioning(*names):
+            for node in (node for node in other.calls if callee(node) in names and self._is_collected(other, node)):
+                raise other.left(node, _KEPT)
+        if "compile" not in self.project.run.in_use:
+            yield from self.own_switch()
+        yield edits.keyword(source, call, "mode", _MODE)
 
     @staticmethod
     def _is_collected(source: Source, node: cst.Call) -> bool:
@@ -68,7 +107,7 @@ class Patch(Compiles):
             for value in (each.value for each in call.args):
                 while inner := method(value, "detach", "float", "view", "squeeze", "flatten"):
                     value = inner
-                if dotted(value) in names - {None}:
+                if value is node or dotted(value) in names - {None}:
                     return True
         return False
 

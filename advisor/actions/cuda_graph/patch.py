@@ -11,29 +11,35 @@ _PLAIN = ("torch.optim.sgd.SGD",)
 
 HELPER = '''
 class GraphedStep:
-    """Replays a training step as a CUDA graph, captured anew when a shape or a learning rate changes."""
+    """Replays a training step as a CUDA graph, captured anew when a shape or an optimizer's setting changes."""
 
     def __init__(self, step, *optimizers):
         self.step, self.optimizers, self.key = step, optimizers, None
 
     def __call__(self, *inputs):
         groups = [group for optimizer in self.optimizers for group in optimizer.param_groups]
-        key = [(x.shape, x.dtype) for x in inputs], [{**group, "params": len(group["params"])} for group in groups]
+        fused = [group for group in groups if group.get("fused")]  # these read their learning rate from a tensor
+        settings = [{**g, "params": len(g["params"]), "lr": None if g.get("fused") else g["lr"]} for g in groups]
+        key = [(x.shape, x.dtype) for x in inputs], settings
         if key != self.key:
             self.key, self.graph, self.calls = key, None, 0
         self.calls += 1
         on_gpu = all(x.is_cuda for x in (*inputs, groups[0]["params"][0]))
-        adam = [group for group in groups if group.get("capturable") is False]
-        if self.calls <= 3 or not on_gpu or not all(group["fused"] for group in adam):
+        if self.calls <= 3 or not on_gpu or any(g.get("capturable") is False and not g["fused"] for g in groups):
             return [y.detach() for y in self.step(*inputs)]
         if self.graph is None:
             self.graph, self.inputs = torch.cuda.CUDAGraph(), [x.clone() for x in inputs]
-            for group in adam:
-                group["capturable"] = True
+            self.rates = [torch.zeros((), dtype=torch.float32, device=g["params"][0].device) for g in fused]
+            originals = [group.copy() for group in fused]
+            for group, rate in zip(fused, self.rates):
+                group.update(lr=rate, capturable=True)
             with torch.cuda.graph(self.graph, capture_error_mode="thread_local"):
                 self.outputs = [y.detach() for y in self.step(*self.inputs)]
-            for group in adam:
-                group["capturable"] = False
+            for group, original in zip(fused, originals):
+                group.clear()
+                group.update(original)
+        for rate, group in zip(self.rates, fused):
+            rate.fill_(group["lr"])
         for static, x in zip(self.inputs, inputs):
             static.copy_(x)
         self.graph.replay()
@@ -186,7 +192,7 @@ class Patch(Codemod):
                 raise step.source.left(
                     step.statements[-1], "only Adam, AdamW and SGD without a GradScaler are captured"
                 )
-            if optimizer.kind in _COUNTING and not optimizer.fused:
+            if (optimizer.kind in _COUNTING or optimizer.scheduled) and not optimizer.fused:
                 self.needs = ["fused-optimizer"]
         self._refuse_syncs()
         if any(model.wrapper for model in self.places.models):

@@ -67,6 +67,11 @@ class Variant:
     def spread(self) -> float:
         return (max(self.laps) - min(self.laps)) / self.step_ns
 
+    @property
+    def noise(self) -> float:
+        """How far two of its starts differ. The spread of more is wider, by about this root."""
+        return self.spread / math.sqrt(max(1, len(self.laps) - 1))
+
 
 class Bench:
     def __init__(self, send: Send, run: Record, locates: bool = False) -> None:
@@ -134,9 +139,10 @@ class Bench:
     def is_clear(self, new: Variant, old: Variant, by: float = EARNS, laps: int = 1) -> bool:
         """Whether it has won every lap, by more than chance would give. Starts differ mostly in the CPU's speed."""
         idle = 1 - min(new.busy or 0, old.busy or 0)
-        noise = max(GPU_NOISE, min(1, 2 * idle) * max(HOST_NOISE, self.original.spread))
+        noise = max(GPU_NOISE, min(1, 2 * idle) * max(HOST_NOISE, self.original.noise))
+        least = max(by, EARNS + MARGINS[laps - 1] * noise)
         return all(
-            1 - one.step_ns / other.step_ns - by > MARGINS[laps - 1] * noise and max(one.laps) < min(other.laps)
+            1 - one.step_ns / other.step_ns > least and max(one.laps) < min(other.laps)
             for one, other in ((new, old), (new.net, old.net))
         )
 

@@ -96,6 +96,7 @@ class Locator:
         self._found = places.Places()
         self._calls: dict[Any, dict[tuple[Any, ...], places.Call]] = defaultdict(dict)
         self._optimizers: dict[Any, list[places.Frame]] = {}
+        self._rates: dict[Any, set[str]] = defaultdict(set)
         self._outputs: list[tuple[int, places.Call, Any]] = []
         self._lines: list[set[tuple[str, int]]] = []  # of each step
         self._inner: set[tuple[str, int]] = set()
@@ -169,6 +170,7 @@ class Locator:
 
     def _update(self, original: Call, optimizer: Any, /, *args: Any, **kwargs: Any) -> Any:
         self._optimizers[optimizer] = [self._frames.at(frame, optimizer) for frame in self._frames.live()]
+        self._rates[optimizer].add(repr([group.get("lr") for group in optimizer.param_groups]))
         return original(optimizer, *args, **kwargs)
 
     def _scale(self, original: Call, scaler: Any, /, *args: Any, **kwargs: Any) -> Any:
@@ -223,6 +225,11 @@ class Locator:
             [call for call in calls if (call.stack[-1].path, call.stack[-1].line) in usual],
         )
 
+    def _optimizer(self, optimizer: Any) -> places.Optimizer:
+        made, fused = self._made.get(id(optimizer)), bool(optimizer.defaults.get("fused"))
+        scheduled = len(self._rates[optimizer]) > 1
+        return places.Optimizer(_kind(optimizer), made, self._optimizers[optimizer], fused, self._scaled, scheduled)
+
     def _loader(self, loader: Any) -> places.Loader:
         held = _held([loader.dataset, loader.collate_fn])
         attributes = {name for each in held for name in getattr(each, "__dict__", {})}
@@ -241,14 +248,10 @@ class Locator:
             call.kept |= step < len(self._lines) - 1 and not storage.expired()
         usual, self._drawn = set.intersection(*self._lines), None
         self._lines.append(set())
-        optimizers = [
-            places.Optimizer(_kind(o), self._made.get(id(o)), stack, bool(o.defaults.get("fused")), self._scaled)
-            for o, stack in self._optimizers.items()
-        ]
         return replace(
             self._found,
             models=[model for module in self._calls if (model := self._model(module, usual)).calls],
-            optimizers=optimizers,
+            optimizers=list(map(self._optimizer, self._optimizers)),
             loader=None if loader is None else self._loader(loader),
             lines=_by_file(usual),
             inner=_by_file(self._inner),

@@ -43,6 +43,7 @@ class Optimizer:
     stepped: list[Frame]
     fused: bool
     scaled: bool  # by a GradScaler that is on
+    scheduled: bool = False  # its learning rate changes from step to step
 
 
 @dataclass
