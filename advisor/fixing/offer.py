@@ -65,11 +65,8 @@ def _shares(search: Search, saving: float) -> list[Change]:
 
 
 def _confirmed(search: Search) -> Figures | None:
-    """The budget stands still meanwhile."""
-    bench, chosen = search.bench, search.chosen
-    left_s, bench.deadline = bench.deadline - time.time(), math.inf
-    found = summary.measure(bench, search.variant(chosen), search.slowest_start_ns(chosen))
-    bench.deadline = time.time() + left_s
+    with search.bench.overtime():
+        found = summary.measure(search.bench, search.variant(search.chosen), search.slowest_start_ns(search.chosen))
     return found if found and found.gains else None
 
 

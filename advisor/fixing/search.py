@@ -91,8 +91,11 @@ class Search:
         now = self.variant(self.chosen)
         if race.gain is None or race.new.fault:
             return False
-        if self.candidates[action].patch.relieves == "gpu" and race.new.rounding != now.rounding == "half":
+        limit = self.candidates[action].patch.relieves
+        if limit == "gpu" and race.new.rounding != now.rounding == "half":
             return True  # 16 bits bring other kernels
+        if limit == "input" and now.loading > race.old.loading + 2 * GAPS:
+            return True  # the loader kept up with a slower step
         saved = race.gain * race.old.step_ns / now.step_ns  # which weighs more in a shorter step
         return race.old.step_ns > MUCH * now.step_ns and saved > self._must_earn(action)
 
@@ -178,8 +181,13 @@ class Search:
         """Those of the program's own switches that pay on top of the patch."""
         patch = self.chosen
         self._add([action for action, each in self.candidates.items() if each.options])
-        found, self.chosen = self.chosen - patch, patch
-        return found
+        both, self.chosen = self.chosen, patch
+        if both == patch:
+            return frozenset()
+        new, old = self.variant(both), self.variant(patch)
+        with self.bench.overtime():
+            self.bench.settle(new, old)
+        return both - patch if not new.fault and max(new.laps) < min(old.laps) else frozenset()
 
     def has_won(self, action: str) -> bool:
         """A race of its own, which one that came along with another need not have."""

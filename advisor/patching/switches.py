@@ -8,7 +8,7 @@ from advisor.patching import edits
 from advisor.patching.edits import Edit
 from advisor.patching.interface import Option
 from advisor.patching.project import At, Project
-from advisor.patching.source import Source, argument, is_literal, last_name, method, text
+from advisor.patching.source import Source, argument, is_literal, last_name, method, rebinds, text
 
 
 def _string(node: cst.CSTNode | None) -> str | None:
@@ -59,6 +59,22 @@ def _with_default(declared: At, old: str, new: str) -> Edit:
     return Edit(*declared, "node", change)
 
 
+def _passed(project: Project, source: Source, name: cst.BaseExpression) -> tuple[Source, cst.BaseExpression] | None:
+    """What a parameter is given, if its function is called at just one place."""
+    function = source.scope(name)
+    if not isinstance(function, cst.FunctionDef) or source.scope(function) is not source.module:
+        return None
+    parameters, own = {each.name.value: each for each in function.params.params}, function.name.value
+    if (word := text(name)) not in parameters or rebinds(word, function):
+        return None
+    calls = [At(each, call) for each in project.mentioning(own) for call in each.calls if last_name(call.func) == own]
+    if len(calls) != 1 or any(each.star for each in calls[0].node.args):
+        return None
+    if value := argument(calls[0].node, word, list(parameters).index(word)):
+        return (calls[0].source, value) if calls[0].source.scope(value) is not function else None
+    return (source, default) if (default := parameters[word].default) else None
+
+
 def turn(project: Project, source: Source, setting: cst.BaseExpression, value: str, like: str) -> Edit | Option:
     """Gives an expression such as `args.workers` or `USE_AMP` this value, where it comes from.
 
@@ -76,6 +92,8 @@ def turn(project: Project, source: Source, setting: cst.BaseExpression, value: s
     keys = [key for key in project.places.settings if key.rpartition(".")[2] == name]
     if len(keys) == 1 and isinstance(source.value_of(inner), cst.Attribute):
         return Option(f"{keys[0]}={word}")
+    if passed := _passed(project, source, inner):
+        return turn(project, *passed, value, like)
     if is_literal(constant := source.value_of(inner)):
         if text(constant) == value:
             raise source.left(constant, "the program's own switch is on, but has no effect")

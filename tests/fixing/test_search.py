@@ -121,6 +121,26 @@ def test_nothing_is_tried_on_a_step_that_runs_at_the_pace_of_its_workers():
     assert search(ON_THE_HOST, factors(), gpu=lambda _: 0.1, loading=lambda _: 0.8).started == [set()]
 
 
+def test_workers_that_gained_nothing_are_tried_again_once_the_step_outruns_the_loader():
+    """As in DCGAN: a batch takes 9 ms, behind a step of 16."""
+
+    def step(on):
+        return max(5 if "graph" in on else 16, 0 if "workers" in on else 9)
+
+    def loading(on):
+        return 0.45 if on == {"graph"} else 0.1
+
+    found = [candidate("workers", relieves="input", turn=Turn.INPUT), ON_THE_HOST[1]]
+    assert search(found, step, gpu=lambda _: 3, loading=loading).chosen == {"workers", "graph"}
+
+
+def test_a_switch_that_won_against_one_disturbed_start_is_not_offered():
+    times = iter([30, 20, 20, 20, 20, 20, 20])
+    result = search([candidate("own", options=["amp"])], lambda _: next(times))
+    assert not result.switches()
+    assert result.started[:2] == [set(), {"amp"}]
+
+
 def test_a_better_change_takes_the_place_of_one_that_it_excludes_and_brings_what_it_needs():
     found = [candidate("base"), candidate("one"), candidate("other", excludes=("one",), needs=["base"])]
     assert search(found, factors(one=0.8, other=0.5)).chosen == {"base", "other"}

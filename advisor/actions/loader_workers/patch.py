@@ -41,6 +41,19 @@ class Patch(Codemod):
          train()
         """,
         """
+         def batches(data, size=4, num_workers=1):
+             return DataLoader(data, batch_size=size, num_workers=num_workers)
+        -loader = batches(data, num_workers=0)
+        +loader = batches(data, num_workers=2)
+         train()
+        """,
+        """
+         def batches(data, num_workers=0):
+             return DataLoader(data, batch_size=4, num_workers=num_workers)
+         loader, held_out = batches(data), batches(data)
+         train()
+        """,
+        """
          class Counting(TensorDataset):
              def __getitem__(self, index):
                  self.last = index

@@ -4,7 +4,8 @@ import math
 import os
 import sys
 import time
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from statistics import median
 from typing import Any
@@ -20,6 +21,8 @@ from advisor.runner.source.learning import Learning
 
 MARGINS = (1.5, 0.75, 0.25)  # times the noise, by which a side must win after one, two and three laps
 GPU_NOISE, HOST_NOISE = 0.01, 0.1  # how far two starts differ, if the one or the other sets the pace
+LAPS = 2
+UNSTEADY = 0.2  # of two starts that differ by more, one was disturbed, and a third tells which
 CROWDED = 0.05  # of a step; a quiet machine makes it wait less for a core
 
 
@@ -135,6 +138,19 @@ class Bench:
             for variant, rival in ((first, second), (second, first)):
                 if len(variant.laps) <= number and not variant.fault:
                     self._lap(variant, rival_ns=rival.step_ns if rival.laps else math.inf)
+
+    def settle(self, new: Variant, old: Variant) -> None:
+        """Gives both the laps that a stated figure needs."""
+        self.in_turns(new, old, LAPS)
+        if not new.fault and max(new.spread, old.spread) > UNSTEADY:
+            self.in_turns(new, old, LAPS + 1)
+
+    @contextmanager
+    def overtime(self) -> Iterator[None]:
+        """The budget stands still meanwhile."""
+        left_s, self.deadline = self.deadline - time.time(), math.inf
+        yield
+        self.deadline = time.time() + left_s
 
     def is_clear(self, new: Variant, old: Variant, by: float = EARNS, laps: int = 1) -> bool:
         """Whether it has won every lap, by more than chance would give. Starts differ mostly in the CPU's speed."""

@@ -10,8 +10,6 @@ from advisor.runner.source import learning
 from advisor.runner.source.bench import Bench, Variant
 from advisor.runner.source.errands import Send
 
-LAPS = 2
-UNSTEADY = 0.2  # of two starts that differ by more, one was disturbed, and a third tells which
 LEAST_WARM_UP_NS = 2_000_000_000  # two starts of one program differ by about half of this
 
 
@@ -46,9 +44,7 @@ def measure(bench: Bench, variant: Variant, start_ns: int) -> Figures | None:
     if is_close := not bench.is_clear(variant, original):  # it may have been chosen for its luck
         bench.in_turns(variant := replace(variant, laps=[], crowded=[]), original, 1)
     again = bench.again(variant.redraws, anew=is_close)
-    bench.in_turns(variant, original, LAPS)
-    if not variant.fault and max(variant.spread, original.spread) > UNSTEADY:
-        bench.in_turns(variant, original, LAPS + 1)
+    bench.settle(variant, original)
     if variant.fault or original.fault:
         return None
     assert original.learnt and variant.learnt
