@@ -42,10 +42,14 @@ def _doubt(move: Move, scale: float, trials: "Trials | None") -> Doubt | None:
     return None if 1 / _AGREES < scale < _AGREES else "model-missed"
 
 
+def _busy(estimator: Estimator, scenario: Scenario) -> float:
+    return estimator.share(scenario.timing.step - scenario.timing.idle)
+
+
 def planned(
     proposals: Mapping[str, Proposal], scenario: Scenario, estimator: Estimator, trials: "Trials | None"
 ) -> tuple[list[Place], Saving]:
-    """An estimated change saves the same part of the measured step as it does of the simulated one."""
+    """An estimated change saves the same part of the measured step as of the simulated one, down to its GPU time."""
     places = list(_timed(scenario, trials)) if trials else []
     start, left = (places[-1].move.after, places[-1].left) if places else (scenario, 1.0)
     measured = trials and places and trials.saving_of([place.move.candidate.id for place in places]) or NO_SAVING
@@ -55,18 +59,23 @@ def planned(
     if not (moves := planner.plan() if estimator.can_estimate else []):
         return places, measured
     scale, simulated, room = left / estimator.share(start.timing.step), 0.0, left
+    # What trials saved beyond the simulation came from the idle time first.
+    kernels = min(1, left / (_busy(estimator, start) or 1)) if places and scale < 1 else 0
     for move in moves:
+        free = left - kernels * _busy(estimator, move.after)
         saving = estimator.saving(move.candidate.edits, start=move.before.model)
         found = proposals.get(move.candidate.id)
         simulated += saving.expected
-        saving, doubt = scaled(saving, scale * (found.realised if found else 1), left), _doubt(move, scale, trials)
+        saving = scaled(saving, scale * (found.realised if found else 1), free)
+        doubt = _doubt(move, scale, trials)
         left -= saving.expected
         if doubt:
             places.append(Place(move, saving.but(low=min(saving.low, 0)), left, "low", doubt=doubt))
         else:
             places.append(Place(move, saving, left, confidence(saving, move.before.model, move.candidate)))
     together = estimator.saving(*(move.candidate.edits for move in moves), start=start.model)
-    gained, ends = round(room - left, 4), scaled(together, (room - left) / (simulated or 1), room)
+    free = room - kernels * _busy(estimator, moves[-1].after)
+    gained, ends = round(room - left, 4), scaled(together, (room - left) / (simulated or 1), free)
     least = 0 if any(place.doubt for place in places) else gained
     together = Saving(low=min(ends.low, least), expected=gained, high=max(ends.high, gained))
     return places, summed(measured, together)

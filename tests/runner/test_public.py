@@ -71,3 +71,11 @@ def test_an_input_bound_step_whose_largest_gap_is_not_the_loader_says_why(tmp_pa
     report, why = advisor.analyze(tmp_path).to_markdown(), "the pace of the loader's workers"
     assert all(words in report for words in ("Input-bound", "% | launch overhead (", why))
     assert why not in advisor.analyze(FIXTURES / "public/vae.try").to_markdown()
+
+
+def test_estimates_on_top_of_trials_leave_the_kernels_their_time():
+    """Under torchrun with NCCL and cudaMallocAsync. Eleven matmuls of 2,048 cubed take 0.38 ms at TF32's peak."""
+    advice = advisor.analyze(FIXTURES / "runs/async-allocator")
+    least_ms = 11 * 2 * 2048**3 / 495e9 + 0.18  # and the kernels that are neither those nor the optimizer's
+    assert [step.action for step in advice.plan[:2]] == ["tf32", "fused-optimizer"]
+    assert advice.baseline.step_ns / 1e6 * (1 - advice.plan_saving.high) > least_ms
