@@ -72,8 +72,9 @@ class Planner:
         """No plan starts with a change that may hurt, or builds an unchecked estimate on a pile of others."""
         if depth >= _DEEPEST_GUESS and move.candidate.remedy.checked == "modelled":
             return False
-        if depth and self.start.model.is_unmarked:  # nor goes on for a little, where no steps show what is steady
-            return self.estimator.share(move.gain) >= _WITHOUT_STEPS
+        small = self.estimator.share(move.gain) < _WITHOUT_STEPS and (depth or move.candidate.shared)
+        if small and self.start.model.is_unmarked:  # nor guesses for a little, where no steps show what is steady
+            return False
         return move.before is not self.start or move.candidate.id not in self.doubtful
 
     def _hidden_by(self, general: Move, moves: Sequence[Move]) -> Iterator[Move]:

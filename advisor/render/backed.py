@@ -1,11 +1,13 @@
 """The advice as a report states it, with no figure that the profile cannot back."""
 
 from collections.abc import Iterable, Iterator
+from math import isclose
 
 from advisor.render import agenda
 from advisor.results.advice import Advice, Finding, PlanStep, Recommendation, Saving
 
 _LEADS = 2  # of a plan's changes; the later ones rest on the estimates of these
+_WORTH_A_GUESS = 0.15  # a usual change fits most programs, and not all
 _BUSY = 0.8  # of a rebuilt run; its error is more than the idle time that is left
 _UNCHANGED = 0.02  # of the kernels' time
 _MAY_OVERLAP = ("communication", "copies and memsets")
@@ -13,7 +15,10 @@ _MAY_OVERLAP = ("communication", "copies and memsets")
 
 def _as_leads(advice: Advice) -> Iterator[Finding]:
     """The plan's changes whose faults the profile shows as it stands. Only the first's own words are of that."""
+    usual = {action.id for action in advice.actions if action.usual}
     for position, step in enumerate(advice.plan):
+        if step.action in usual and (not step.saving or step.saving.expected < _WORTH_A_GUESS):
+            continue
         if not position and step.summary:
             fields = {name: getattr(step, name) for name in Recommendation.model_fields}
             yield Finding(**fields, rule=next(iter(step.rules), step.action), action=step.action)
@@ -35,6 +40,8 @@ def _without_estimates(advice: Advice) -> Advice:
     parts = parts if baseline.basis == "gpu" else [part for part in parts if not part.idle]
     busy = 1 if baseline.basis == "gpu" else sum(part.share for part in parts) or 1
     parts = [part.but(share=part.share / busy) for part in parts]
+    time = busy * (baseline.basis_ns or 0)
+    time = baseline.gpu_time_ns or 0 if isclose(time, baseline.gpu_time_ns or 0, rel_tol=_UNCHANGED) else time
     open_ = {item.explained_by for item in agenda.of(advice).leads}
     planned = _distinct(_as_leads(advice))[:_LEADS]
     leads = _distinct([*planned, *(found for found in advice.findings if found.rule in open_)])
@@ -42,7 +49,7 @@ def _without_estimates(advice: Advice) -> Advice:
         baseline=baseline.but(
             basis="gpu",
             limit=None if baseline.limit == "host" and busy > _BUSY else baseline.limit,
-            basis_ns=round(busy * (baseline.basis_ns or 0)) or None,
+            basis_ns=round(time) or None,
         ),
         per_step=advice.per_step.but(gpu=parts, host=[]),
         limit=advice.limit.but(unexplained_work=[]),

@@ -37,9 +37,9 @@ _SOME, _WORTH_SAYING, _CLOSE, _LARGE, _MOST, _NEARLY_ALL = 0.05, 0.15, 0.2, 0.3,
 def _is(part: Slice, advice: Advice) -> str:
     """A slice by its kind, or by its one kernel where the kind would say nothing."""
     named = budget.inside(part, advice)[:1]
-    if part.label == budget.CUSTOM and named and named[0].share >= min(_WORTH_SAYING, _MOST * part.share):
+    if part.label == budget.CUSTOM and named and named[0].share >= min(_LARGE, _MOST * part.share):
         return f"{share(named[0].share)} of {whole(advice.baseline)} goes to {named[0].label}"
-    kind = "many custom kernels" if part.label == budget.CUSTOM else budget.label(part)
+    kind = "custom kernels" if part.label == budget.CUSTOM else budget.label(part)
     return f"{share(part.share)} of {whole(advice.baseline)} goes to {kind}"
 
 
@@ -117,9 +117,10 @@ def _is_starved(advice: Advice) -> bool:
 def _both_sides(advice: Advice) -> str:
     """The file's own totals, as it has no step to take a share of."""
     baseline = advice.baseline
+    each = duration((baseline.cpu_ns or 0) / (baseline.ranks or 1))
     cpu = {
-        "table": f"against {duration(baseline.cpu_ns)} of CPU time",
-        "calls": f"against {duration(baseline.cpu_ns)} in the CPU's runtime calls",
+        "table": f"against {each} of CPU time",
+        "calls": f"against {each} in the CPU's runtime calls",
         "process": f"in a process that ran for about {duration(baseline.cpu_ns, 2)}",
     }[baseline.cpu_of or "table"]
     return f"Probably {lower(_LIMITS[baseline.limit or 'host'])}: " * _is_starved(advice) + f"{_length(advice)}, {cpu}"
@@ -245,12 +246,15 @@ def _outlook(advice: Advice, agenda: Agenda) -> str:
         return f"{_planned(advice, agenda)} {risky}".strip()
     if agenda.leads:
         first = agenda.leads[0].change
-        guess = first.evidence and not (advice.baseline.backed or agenda.is_unfit or _is_starved(advice))
-        start = "If warm steps look the same, the" if guess and advice.baseline.cpu_of == "table" else "The"
+        guess = first.evidence and advice.baseline.cpu_of == "table" and not (agenda.is_unfit or _is_starved(advice))
+        start = (
+            "If this is typical of the program, the" if guess and first.code and not advice.baseline.backed else "The"
+        )
+        start = "If warm steps look the same, the" if guess and _is_outweighed(advice) else start
         return f"{start} next step is to {lower(first.title)}. {risky}".strip()
     if risky:
         return risky
-    if _is_outweighed(advice):
+    if not advice.baseline.backed:
         return "Record warm steps, with marks, to see what limits them: `advisor capture` prints the recipes."
     if advice.baseline.limit != "gpu":
         return ""
