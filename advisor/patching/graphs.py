@@ -1,5 +1,6 @@
 """The statements of a training step, and whether a CUDA graph can stand in for them: it replays no Python."""
 
+import re
 from collections.abc import Iterator
 
 import libcst as cst
@@ -15,7 +16,6 @@ from advisor.patching.source import (
     find,
     last_name,
     method,
-    only,
     rebinds,
     targets,
     walk,
@@ -87,19 +87,38 @@ class Step:
         ):
             raise self.source.left(self.loop, "the gradients are not cleared in every step")
         found = self._block[first - clears(first - 1) : last + 1 + clears(last + 1)]
-        for reader in [each for each in found if any(method(call, "item") for call in find(cst.Call, each))]:
+        readers: list[cst.BaseStatement] = []
+        for each in found:
+            follows = any(self.source.reads(name, each) for name in _assigned(*readers))
+            readers += [each] * (follows or any(method(call, "item") for call in find(cst.Call, each)))
+        for reader in readers:
             rest = found[found.index(reader) + 1 :]
-            feeds = any(self.source.reads(name, *rest) for name in _assigned(reader))
-            stale = any(rebinds(name, *rest) for name in _names(self.source, reader))
+            read = set(_names(self.source, reader)) - set(_assigned(*readers))
+            filled = {dotted(method(call, *_FILLS) or call) for call in find(cst.Call, *rest)}
+            stale = any(name in filled or rebinds(name, *rest) for name in read)
             name, value = assignment(reader) or (None, None)
             is_plain = isinstance(name, cst.Name) and not rebinds(name.value, *rest)
-            if stale and not feeds and is_plain and isinstance(value, cst.Call) and method(value, "item"):
+            is_used = is_plain and self.source.reads(_assigned(reader)[0], *rest)
+            if stale and is_plain and not is_used and isinstance(value, cst.Call) and method(value, "item"):
                 self.deferred[_assigned(reader)[0]] = value
-            elif feeds or stale or not _assigned(reader) or not only(reader):
+            elif stale or not self._only_reports(reader, [each for each in found if each not in readers]):
                 raise self.source.left(reader, "a graph cannot hold this read of a value")
             else:
                 found.remove(reader)
         return found
+
+    def _only_reports(self, reader: cst.BaseStatement, step: list[cst.BaseStatement]) -> bool:
+        """It can run after the step: it steers nothing, and touches no tensor or object that the step changes."""
+        trained = {*self._project.model_names, *self.optimizers}
+        nodes = list(walk(reader))
+        written = [each.value if isinstance(each, cst.Subscript) else each for each in targets(reader)]
+        return not (
+            any(isinstance(each, _JUMPS) or dotted(each) in trained for each in nodes)
+            or any(
+                re.search(r"^(backward|step)$|[^_]_$", last_name(call.func) or "") for call in find(cst.Call, reader)
+            )
+            or any(self.source.reads(name, *step) for name in filter(None, map(dotted, written)))
+        )
 
     def _prepares(self, statement: cst.BaseStatement, step: list[cst.BaseStatement]) -> bool:
         """It takes a batch's size or makes a tensor on the device, for the step alone."""

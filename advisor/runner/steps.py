@@ -139,8 +139,9 @@ class Watcher:
         self._note(module)
         return result
 
-    @torch._disable_dynamo  # where the compiler has passed over a call, it would go on to compile this
+    @torch._disable_dynamo  # type: ignore[untyped-decorator]
     def _note(self, module: Any) -> None:
+        """Where the compiler has passed over a call, it would go on to compile this."""
         if isinstance(module, Returned):
             self._returned(module)
         # Freezing turns a scripted model's weights into constants.

@@ -146,26 +146,24 @@ def test_a_compiled_function_that_holds_the_whole_step_ends_it(trains):
     assert watch(iteration)[1] == list(range(30, 40))
 
 
-def test_the_compiler_is_not_given_the_watchers_own_code(recwarn):
+def test_the_compiler_is_not_given_the_watchers_own_code():
     """It passes over a call with a sparse argument."""
 
     class Convolution(nn.Linear):
-        def forward(self, edges):
-            return edges @ self.weight.T
+        def forward(self, nodes, edges):
+            return torch.spmm(edges, super().forward(nodes))
 
-    class Network(nn.Sequential):
-        def forward(self, edges):
-            return self[0](edges)
-
-    model, sparse = Network(Convolution(4, 1)), BATCH.to_sparse()
-    optimizer, compiled = torch.optim.SGD(model.parameters()), torch.compile(model, backend="eager")
+    model, edges, made = Convolution(4, 1), torch.eye(2).to_sparse(), []
+    optimizer = torch.optim.SGD(model.parameters())
 
     def iteration(_):
-        compiled(sparse).sum().backward()
+        made[:] = made or [torch.compile(model, backend="eager")]
+        made[0](BATCH, edges).sum().backward()
         optimizer.step()
 
     assert watch(iteration)[1] == list(range(30, 40))
-    assert not [each.message for each in recwarn if "Dynamo" in str(each.message)]
+    given = {code().co_name for code in torch._dynamo.convert_frame.input_codes.seen if code()}
+    assert given & {"forward", "_called", "_holder", "_inside"} == {"forward"}
 
 
 def test_a_model_that_only_ran_before_the_loop_ends_no_step():

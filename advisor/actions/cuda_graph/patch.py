@@ -13,27 +13,36 @@ HELPER = '''
 class GraphedStep:
     """Replays a training step as a CUDA graph, captured anew when a shape or an optimizer's setting changes."""
 
+    stream = None
+
     def __init__(self, step, *optimizers):
         self.step, self.optimizers, self.key = step, optimizers, None
 
     def __call__(self, *inputs):
         groups = [group for optimizer in self.optimizers for group in optimizer.param_groups]
+        on_gpu = all(x.is_cuda for x in (*inputs, groups[0]["params"][0]))
+        if not on_gpu or any(g.get("capturable") is False and not g["fused"] for g in groups):
+            return [y.detach() for y in self.step(*inputs)]
         fused = [group for group in groups if group.get("fused")]  # these read their learning rate from a tensor
         settings = [{**g, "params": len(g["params"]), "lr": None if g.get("fused") else g["lr"]} for g in groups]
         key = [(x.shape, x.dtype) for x in inputs], settings
         if key != self.key:
             self.key, self.graph, self.calls = key, None, 0
         self.calls += 1
-        on_gpu = all(x.is_cuda for x in (*inputs, groups[0]["params"][0]))
-        if self.calls <= 3 or not on_gpu or any(g.get("capturable") is False and not g["fused"] for g in groups):
-            return [y.detach() for y in self.step(*inputs)]
+        if self.calls <= 3:  # a capture needs warm-up steps on a side stream
+            GraphedStep.stream = self.stream or torch.cuda.Stream()
+            self.stream.wait_stream(torch.cuda.current_stream())
+            with torch.cuda.stream(self.stream):
+                outputs = [y.detach() for y in self.step(*inputs)]
+            torch.cuda.current_stream().wait_stream(self.stream)
+            return outputs
         if self.graph is None:
             self.graph, self.inputs = torch.cuda.CUDAGraph(), [x.clone() for x in inputs]
             self.rates = [torch.zeros((), dtype=torch.float32, device=g["params"][0].device) for g in fused]
             originals = [group.copy() for group in fused]
             for group, rate in zip(fused, self.rates):
                 group.update(lr=rate, capturable=True)
-            with torch.cuda.graph(self.graph, capture_error_mode="thread_local"):
+            with torch.cuda.graph(self.graph, stream=self.stream, capture_error_mode="thread_local"):
                 self.outputs = [y.detach() for y in self.step(*self.inputs)]
             for group, original in zip(fused, originals):
                 group.clear()
@@ -72,6 +81,48 @@ class Patch(Codemod):
         +    [loss] = train_step(x, y)
              total += loss.item()
         -    optimizer.step()
+        """,
+        """
+         schedule, mean = torch.optim.lr_scheduler.StepLR(optimizer, 1), None
+        +
+        +def train_step(x, y):
+        +    optimizer.zero_grad()
+        +    loss = criterion(model(x), y)
+        +    loss.backward()
+        +    optimizer.step()
+        +    return [loss]
+        +
+        +train_step = GraphedStep(train_step, optimizer)
+         for x, y in loader:
+        -    optimizer.zero_grad()
+        -    loss = criterion(model(x), y)
+        -    loss.backward()
+        +    [loss] = train_step(x, y)
+             if mean is None:
+                 mean = loss.item()
+             else:
+                 mean = 0.9 * mean + 0.1 * loss.item()
+             print(f"{mean:.4f}")
+        -    optimizer.step()
+             schedule.step()
+        """,
+        """
+         for x, y in loader:
+             optimizer.zero_grad()
+             loss = criterion(model(x), y)
+             loss.backward()
+             if loss.item() > 100:
+                 continue
+             optimizer.step()
+        """,
+        """
+         for x, y in loader:
+             optimizer.zero_grad()
+             loss = criterion(model(x), y)
+             loss.backward()
+             if loss.item() > 100:
+                 optimizer.zero_grad()
+             optimizer.step()
         """,
         """
          for step, (x, y) in enumerate(loader):
@@ -195,8 +246,8 @@ class Patch(Codemod):
             if (optimizer.kind in _COUNTING or optimizer.scheduled) and not optimizer.fused:
                 self.needs = ["fused-optimizer"]
         self._refuse_syncs()
-        if any(model.wrapper for model in self.places.models):
-            raise Left("the model is wrapped for several GPUs")
+        for wrapper in filter(None, (model.wrapper for model in self.places.models)):
+            raise Left(f"the model is wrapped in {wrapper}")
         for doubt in step.doubts():
             self.risk(doubt)
         source, helper = step.source, step.source.fresh("GraphedStep")
