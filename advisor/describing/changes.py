@@ -27,6 +27,7 @@ from advisor.results.advice import MINOR, Considered, Finding, PlanStep, RuledOu
 from advisor.results.trials import Tried
 
 _MOST, _TOLD = 0.5, 2
+_OPTIONAL = re.compile(r"(?s)\{%-? if (?:(?!\{%-? if ).)*?endif -?%\}")
 _TIME_OF = re.compile(r"(\w+)(?: \| gpu_time|\.(?:time|host|stated|recorded) \| time)")
 _SCRIPTED = "pytorch"  # the framework that snippets are written for
 _DOUBTS: dict[Doubt, str] = {
@@ -145,12 +146,18 @@ def _host_saved(move: Move) -> dict[str, int]:
     return dict(sorted((pair for pair in saved if pair[1]), key=lambda pair: -pair[1]))
 
 
+def _always_timed(template: str) -> list[str]:
+    """The matches whose time it prints outside any `if`."""
+    outside = _OPTIONAL.sub("", template)
+    return _TIME_OF.findall(template) if outside == template else _always_timed(outside)
+
+
 def _timed_rows(move: Move, told: Sequence[Verdict[Rule]]) -> set[int]:
-    """Those whose time the rules' evidence gives first, or else the action's first reason. Later times are optional."""
+    """Those whose time the rules' evidence gives, or else the action's first reason."""
     edits = ((part.binding, edit) for part in move.candidate.parts for edit in part.edits)
     reasons = [(binding, edit.why or "") for binding, edit in edits if edit.why and binding.rows[edit.on]]
     texts = [(found.binding, found.logic.evidence or "") for found in told] or reasons[:1]
-    return {row for binding, text in texts for name in _TIME_OF.findall(text)[:1] for row in binding.rows.get(name, ())}
+    return {row for binding, text in texts for name in _always_timed(text) for row in binding.rows.get(name, ())}
 
 
 def _is_evidenced(move: Move, rows: set[int]) -> bool:

@@ -13,7 +13,7 @@ PROFILES = sorted(
     for folder in ("measured", "programs", "slow-kernels", "library", "heldout", "compiled")
     for pattern in ("before.*.txt", "before.trace.json.xz", "broken.trace.json.xz")
     for path in (FIXTURES / folder).rglob(pattern)
-)
+) + sorted((FIXTURES / "ncu").iterdir())
 
 
 @pytest.mark.parametrize("path", PROFILES, ids=lambda path: "-".join(path.parts[-2:]))

@@ -96,6 +96,7 @@ def _sources(step: PlanStep, total: float, advice: Advice) -> Iterator[tuple[flo
     """GPU work, by its largest kinds; and the rest, by the CPU's work that causes most of it."""
     on_gpu = min(total, max(0, sum(step.gpu_saved.values())))
     kinds = [lower(category(name)) for name, time in step.gpu_saved.items() if time >= _A_PART * on_gpu][:_BOTH]
+    kinds = ["custom kernels" if kind == lower(category("other")) else kind for kind in kinds]
     alone = len(kinds) == 1
     yield on_gpu, kinds[0] if alone else f"GPU work (led by {listing(kinds)})"
     cause = next((name for name, time in step.host_saved.items() if time >= _MOST * (total - on_gpu)), None)
