@@ -43,13 +43,13 @@ class Stretch(NamedTuple):
 
 @lru_cache(maxsize=65536)
 def user_site(stack: str) -> str | None:
-    """The first frame outside known libraries, as "file:line in function"."""
+    """The first frame outside known libraries, as "file:line in function". A file's own frame may have no line."""
     for path, line, function in _FRAME.findall(stack[:5000]):
         path = path.replace("\\", "/").strip()
         top = path.split("/")[0].removesuffix(".py")
         installed = re.search(r"-packages/|/lib/python\d|\bc[a-z2-7]{51}\.py$", path) or RUNNER_FILE.search(path)
         if not installed and top not in _LIBRARIES - _OWN_NAMES:
-            return f"{path}:{line} in {function}"
+            return path if (line, function) == ("1", "<module>") else f"{path}:{line} in {function}"
     return None
 
 

@@ -14,6 +14,8 @@ from advisor.patching.source import Left, Source, callee, dotted, method
 if TYPE_CHECKING:
     from advisor.runner.source.places import Model
 
+_INSPECTS = ("jit.trace", "onnx", "symbolic_trace", "register_forward")  # these need the model as it is
+
 
 def _guard(source: Source, call: cst.Call) -> cst.BaseExpression | None:
     """The test of the `if` around it; of `args.compile and training`, the first part."""
@@ -47,8 +49,22 @@ class Compiles(Codemod):
         if any(self.own_switch()):
             raise Left("the program has its own switch for compiling")
 
-    def at_calls(self, model: Model, options: str = "") -> Changes:
-        """The step calls a compiled twin. Checkpoints, copies and evaluation keep the model as it is."""
+    def compiled(self, model: Model, *options: str) -> Changes:
+        """A twin is best, as sampling and evaluation then run as they did, and compile nothing for their shapes."""
+        try:
+            yield from list(self._twin(model, options))
+        except Left:
+            # Replicas would call the original.
+            if model.builtin or model.wrapper == "DataParallel" or any(self.project.mentioning(*_INSPECTS)):
+                raise
+            self.check_other_callers()
+            source, loop, name = self.project.before(model.calls[0].stack)
+            yield edits.before(source, loop, f"{name}.compile({', '.join(options)})")
+
+    def check_other_callers(self) -> None:
+        """Where the model itself is compiled, as for evaluation."""
+
+    def _twin(self, model: Model, options: tuple[str, ...]) -> Changes:
         twins: dict[tuple[cst.CSTNode, str], str] = {}
         seen = set()
         for call in model.calls:
@@ -56,7 +72,7 @@ class Compiles(Codemod):
                 _, loop, name = self.project.before_call(call.stack, callee(node))
                 if (loop, name) not in twins:
                     twin = twins[loop, name] = source.fresh(f"compiled_{name.removeprefix('self.').replace('.', '_')}")
-                    yield edits.before(source, loop, f"{twin} = {source.torch}.compile({name}{options})")
+                    yield edits.before(source, loop, f"{twin} = {source.torch}.compile({', '.join((name, *options))})")
                 if node not in seen:
                     seen.add(node)
                     yield edits.replace(source, node.func, twins[loop, name])

@@ -1,16 +1,7 @@
-from __future__ import annotations
-
-from typing import TYPE_CHECKING
-
 from advisor.patching import edits
 from advisor.patching.compiling import Compiles
 from advisor.patching.interface import Changes
 from advisor.patching.source import Left, argument, method
-
-if TYPE_CHECKING:
-    from advisor.runner.source.places import Model
-
-_INSPECTS = ("jit.trace", "onnx", "symbolic_trace", "register_forward")  # these need the model as it is
 
 
 class Patch(Compiles):
@@ -91,20 +82,9 @@ class Patch(Compiles):
         else:
             for model in self.project.plain_models():
                 try:
-                    yield from list(self._compiled(model))
+                    yield from list(self.compiled(model))
                 except Left as left:
                     self.left.append(left)
-
-    def _compiled(self, model: Model) -> Changes:
-        """A twin is best, as sampling and evaluation then run as they did, and compile nothing for their shapes."""
-        try:
-            yield from list(self.at_calls(model))
-        except Left:
-            # Replicas would call the original.
-            if model.builtin or model.wrapper == "DataParallel" or any(self.project.mentioning(*_INSPECTS)):
-                raise
-            source, loop, name = self.project.before(model.calls[0].stack)
-            yield edits.before(source, loop, f"{name}.compile()")
 
     def _fitted(self) -> Changes:
         """Lightning unwraps the result, so a checkpoint keeps its keys."""

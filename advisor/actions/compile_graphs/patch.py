@@ -35,6 +35,15 @@ class Patch(Compiles):
              step(x, y)
         """,
         """
+         def step(net, x, y):
+             criterion(net(x), y).backward()
+             optimizer.step()
+        +model.compile(mode="reduce-overhead")
+         for x, y in loader:
+        +    torch.compiler.cudagraph_mark_step_begin()
+             step(model, x, y)
+        """,
+        """
         -COMPILE = False
         +COMPILE = True
          if COMPILE:
@@ -84,20 +93,23 @@ class Patch(Compiles):
             yield from self._in_its_own_call(own)
         else:
             for model in self.project.plain_models():
-                yield from self.at_calls(model, f", mode={_MODE}")
+                yield from self.compiled(model, f"mode={_MODE}")
         yield from self._mark()
 
     def _in_its_own_call(self, own: list[At]) -> Changes:
-        """Evaluation then replays graphs too."""
-        (source, call), names = own[0], self.project.model_names
-        if len(own) > 1 or len(call.args) != 1 or dotted(call.args[0].value) not in names:
+        source, call = own[0]
+        if len(own) > 1 or len(call.args) != 1 or dotted(call.args[0].value) not in self.project.model_names:
             raise source.left(call, "the program decides here how it is compiled")
-        for other in self.project.mentioning(*names):
-            for node in (node for node in other.calls if callee(node) in names and self._is_collected(other, node)):
-                raise other.left(node, _KEPT)
+        self.check_other_callers()
         if "compile" not in self.project.run.in_use:
             yield from self.own_switch()
         yield edits.keyword(source, call, "mode", _MODE)
+
+    def check_other_callers(self) -> None:
+        names = self.project.model_names
+        for source in self.project.mentioning(*names):
+            for node in (node for node in source.calls if callee(node) in names and self._is_collected(source, node)):
+                raise source.left(node, _KEPT)
 
     @staticmethod
     def _is_collected(source: Source, node: cst.Call) -> bool:
