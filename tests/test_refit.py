@@ -76,13 +76,14 @@ def test_a_stored_case_is_estimated_again_with_new_constants():
 
 
 def missed_by(size, kind):
-    return [Miss(str(number), kind, 0.5 + size * (-1) ** number, (0.5, 0.5, 0.51), True) for number in range(10)]
+    return [Miss(str(number), kind, 0.5 + size * (-1) ** number, (0.5, 0.5, 0.5051), True) for number in range(10)]
 
 
 def test_a_margin_is_what_the_misses_of_its_kind_of_step_call_for():
-    table = refit.ranges([*missed_by(0.069, "cpu_timeline"), *missed_by(0.01, "gpu_timeline")])
-    assert table["cpu_timeline"]["margin"] == 0.1  # of the half that is left, and 2 points of leeway
-    assert table["gpu_timeline"]["margin"] == 0
+    wild = Miss("wild", "cpu_timeline", -2.0, (0.49, 0.5, 0.51), True)
+    table = refit.ranges([*missed_by(0.05, "cpu_timeline"), wild, *missed_by(0.01, "gpu_timeline")])
+    assert table["cpu_timeline"]["margin"] == 0.1  # of the half that is left
+    assert table["gpu_timeline"]["margin"] == 0.02
     text = refit.RANGES.read_text("utf-8")
     assert tomllib.loads(refit.with_ranges(text, table)) == tomllib.loads(text) | table
 

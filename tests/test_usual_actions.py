@@ -136,7 +136,23 @@ def test_shapes_that_follow_the_data_cost_a_recording_in_each_step(program):
 @pytest.mark.parametrize("program", ["tag-tokens", "packed-tagger"])
 def test_padded_lengths_may_recur_so_get_no_such_cost(program):
     action = action_on(program, "compile-graphs")
-    assert (action.verdict, action.saving) == ("blocked", None)
+    assert action.verdict == "unsure" and action.saving.expected > 0
+
+
+def test_graphs_of_a_few_lengths_that_recur_are_estimated():
+    saving = action_on("tag-tokens", "compile-graphs").saving
+    assert saving.low <= measured("tag-tokens", "compile-graphs") <= saving.high
+
+
+@pytest.mark.parametrize("program", ["deepspeech", "gru-words"])
+def test_graphs_around_an_rnn_are_not_advised_for_the_hosts_time(program):
+    assert measured(program, "compile-graphs") < -0.05
+    assert action_on(program, "compile-graphs").verdict in ("unsure", "harmful")
+
+
+def test_the_range_of_compiling_holds_the_worse_layout_for_depthwise_filters():
+    saving = action_on("convmixer", "compile").saving
+    assert saving.low <= measured("convmixer", "compile") <= saving.high
 
 
 @pytest.mark.parametrize("name", ["before.trace.json.xz", "before.table.txt.xz"])

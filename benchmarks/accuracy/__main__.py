@@ -24,6 +24,8 @@ def table(headings, rows):
 
 def section(scores, headings):
     rows = [[label, *score.cells()] for label, score in scores.items() if score.claims]
+    if not rows:
+        return ""
     faults = {}
     for label, score in scores.items():
         for fault in score.faults:

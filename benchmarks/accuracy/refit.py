@@ -21,8 +21,9 @@ from benchmarks.accuracy import cases, fitting, programs
 
 CALIBRATION, RANGES = ROOT / "rules/tables/calibration.toml", ROOT / "rules/tables/ranges.toml"
 MOVES, CITED = 0.005, 6  # what one deviation of a constant must do to a case's estimate; and the most cases to name
-HELD = 0.85  # of the left-out savings that are estimated. Others are not, and new programs miss by more
-KEPT, MARGINS = np.arange(0.3, 1.01, 0.05), np.arange(0, 0.2, 0.005)
+MISSED = 0.22  # the part of savings that a range is meant to leave out, before the leeway
+# The constants' own ranges are all that warns of a risk which few programs have shown, so a good part is always kept.
+KEPT, MARGINS = np.arange(0.4, 1.01, 0.05), np.arange(0, 0.2, 0.005)
 
 
 class Miss(NamedTuple):
@@ -43,18 +44,17 @@ def misses(own):
 
 @cache
 def _tried(miss):
-    """For each choice of the two widths: whether the range holds the measurement, and its width."""
+    """For each choice of the two widths, the interval score: the range's width, and a price for how far it misses."""
     ends = [uncertainty.fitted_range(*miss.saving, miss.can_cost, *widths) for widths in product(KEPT, MARGINS)]
     low, high = np.array(ends).T
-    return (low - programs.LEEWAY <= miss.measured) & (miss.measured <= high + programs.LEEWAY), high - low
+    return high - low + 2 / MISSED * np.abs(miss.measured - np.clip(miss.measured, low, high))
 
 
 def ranges(every):
-    """For each kind of step, the narrowest ranges that hold enough."""
+    """For each kind of step, the ranges with the best score."""
     table, every = {}, list(every)
     for kind in sorted({miss.kind for miss in every}):
-        held, width = np.mean([_tried(miss) for miss in every if miss.kind == kind], axis=0)
-        best = np.argmin(np.where(held >= min(HELD, held.max()), width, np.inf))
+        best = np.argmin(np.mean([_tried(miss) for miss in every if miss.kind == kind], axis=0))
         kept, margin = list(product(KEPT, MARGINS))[best]
         table[kind] = {"kept": round(float(kept), 2), "margin": round(float(margin), 3)}
     return table

@@ -4,7 +4,9 @@ from advisor.actions.matmuls import Matmuls
 from advisor.actions.physics import LONG_NS
 from advisor.model.work import Work, gpu_time, launches
 
-_PASSES = frozenset({"elementwise", "cast", "fill", "reduce", "layout", "pool", "fused", "recurrent"})
+# Memory limits these. Indexing limits pooling and strided passes, and sums and upsampling stay in float32.
+_PASSES = frozenset({"elementwise", "cast", "fill", "layout", "fused", "recurrent"})
+_STRIDED = "::elementwise_kernel"
 _CASTS_A_MATMUL = 1.5  # its weight always, and its input half the time
 # A cast reads 32 bits and writes 16: all of a matrix that meets a vector, and about a third of other operands.
 _CAST_OF_A_MATRIX, _CAST_OF_OPERANDS = 1.5, 0.5
@@ -16,7 +18,6 @@ _OFF_THE_FAST_PATH = 13  # launches that an attention layer then makes from Pyth
 _SHORTEST_PASS_NS, _SHORTEST_CAST_NS = 2000, 2500
 _PLANAR, _LONG_FILTER, _IMAGE_CHANNELS = 2, 7, 4  # the first layer of a ResNet has kernels of its own
 _HOPPER, _MOSTLY = 9.0, 3  # the fault was seen on no other GPU
-_ODD_IN_HALF = 1.2  # an odd side holds 16-bit kernels back a little less than TF32 ones
 
 
 def _filter(row: Work) -> tuple[int, ...]:
@@ -30,7 +31,7 @@ class Cost(Matmuls):
     def is_pass(self, row: Work) -> bool:
         """It reads and writes activations, whose type follows the matmuls'"""
         ours = row.phase != "optimizer" and row.beside is None and "custom" not in row.traits
-        return ours and row.category in _PASSES
+        return ours and row.category in _PASSES and _STRIDED not in row.name
 
     @cached_property
     def _avoids_hoppers_kernels(self) -> bool:
@@ -52,8 +53,8 @@ class Cost(Matmuls):
         if self.has_long_filter(row) or "conv_depthw" in row.name:  # PyTorch's depthwise kernels use no tensor cores
             return 1.0
         if "simt" in row.traits and row.traits.isdisjoint(("tensor_cores", "gemv")) and self._can_move(row):
-            reach = self.fit["half_reach"] * self._peak_over_fp32(self.gpu.half, 2, 2.5)
-            return self._left(row, min(_ODD_IN_HALF * self._most(row), reach), 0.5)
+            reach = self.fit["tensor_reach"] * self._peak_over_fp32(self.gpu.half, 2, 2.5)
+            return self._left(row, min(self._most(row), reach), 0.5)
         gain = self.fit["half_product"] if row.category == "gemm" else self.fit["half_convolution"]
         return self._left(row, gain, 0.5)
 

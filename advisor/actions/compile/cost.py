@@ -16,7 +16,6 @@ _UPDATE, _UPDATE_NS = re.compile(r"aten::(_foreach_\w+|(add|sub|mul|lerp|addcmul
 _EAGER_AT_A_BREAK, _LEAST_REACH = 12, 0.15  # launches
 _LARGE_LOSS_NS = 200_000
 _FULL_GUARDS = 120  # launches; a smaller model has fewer guards to check
-_GRAPH_A_LAYER = 0.5  # of the gain; each small graph checks and copies its own inputs
 _PLANAR = 2
 _LOGGED = 4  # values that a step reads for its log and its checks
 _UNPLACED = {"low": 1.0, "expected": 0.5, "high": 0.0}  # of a summary's other reads, those in the model
@@ -194,7 +193,7 @@ class Cost(Physics):
 
     def replayable(self, row: Work) -> float:
         """The part of the host's time that the compiler's CUDA graphs could save; its guards still run"""
-        return self._past_the_guards * (_GRAPH_A_LAYER if self._dropped_layers else 1.0)
+        return self._past_the_guards
 
     def breaks_host(self, row: Work) -> float:
         """The host's time to leave compiled code there and enter it again. Among many breaks, most code stays eager"""

@@ -6,6 +6,8 @@ from advisor.model.compiler import Harm
 from advisor.model.work import Work
 from advisor.simulate.costs import FUSED_CALL, GRAPH_HOST
 
+_ENTRY_REMOVED = {"low": 0.6, "expected": 1.0, "high": 1.0}  # one graph has no way from one to the next
+
 
 class Cost(Physics):
     @cached_property
@@ -19,7 +21,7 @@ class Cost(Physics):
     def removed(self, row: Work) -> float | None:
         """The part of the row that goes: a sync, the way from one graph to the next, or a pass that fuses"""
         if row.harm == Harm.ENTRY or (row.harm == Harm.REPLAY and row.op == "aten::_foreach_copy_"):
-            return self.fit["replay_entry_removed"] if self.step.habits.graphs else self.fit["graph_entry_removed"]
+            return self.fit["replay_entry_removed"] if self.step.habits.graphs else _ENTRY_REMOVED[self.level]
         return 1.0 if row.harm == Harm.SYNC else self.fit["split_pass_removed"] if row.harm == Harm.SPLIT else None
 
     def gpu_left(self, row: Work) -> float | None:
