@@ -59,9 +59,11 @@ def _scenario(run: Run, catalogue: Catalogue, options: Options, record: "Record 
 
 
 def _with_measured_wait(run: Run, scenario: Scenario) -> Run:
-    """The profile shows less of the wait for data than the run measured."""
-    wait = sum(row.host for row in scenario.model.work if row.kind == "loader") - sum(scenario.timing.busy.values())
-    return structs.replace(run, idle={**run.idle, Idle.LOADER: wait}) if wait > run.idle.get(Idle.LOADER, 0) else run
+    """The profile may show less of the wait for data than the run measured, or more."""
+    loading = sum(row.host for row in scenario.model.work if row.kind == "loader")
+    most = loading + sum(row.inflated for row in run.step.work if row.kind == "loader")
+    wait = min(most, max(loading - sum(scenario.timing.busy.values()), run.idle.get(Idle.LOADER, 0)))
+    return structs.replace(run, idle={**run.idle, Idle.LOADER: wait}) if wait else run
 
 
 def _memory(run: Run, scenario: Scenario, estimator: Estimator, limit: int | None) -> "MemoryOptions | None":

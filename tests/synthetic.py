@@ -153,6 +153,23 @@ def masks():
     return trace
 
 
+def checkpoints():
+    """Ten products, and then `torch.save` of twelve tensors."""
+    trace = Trace()
+    for _ in range(4):
+        with trace.step(), trace.range("train.py(10): main", "python_function"):
+            for _ in range(10):
+                with trace.range("aten::mm", "cpu_op"):
+                    trace.launch(GEMM, 300)
+            with trace.range("torch/serialization.py(945): save", "python_function"):
+                for _ in range(12):
+                    with trace.range("aten::copy_", "cpu_op"):
+                        trace.launch("Memcpy DtoH (Device -> Pageable)", 5, api="cudaMemcpyAsync", cat="gpu_memcpy")
+                        trace.sync()
+                    trace.think(150)
+    return trace
+
+
 def job(
     folder, ranks=4, steps=6, layers=8, transfer=1000, passes=1, delay=None, slow=None, extra=None, overlapped=False
 ):
@@ -212,5 +229,5 @@ if __name__ == "__main__":
     job(generated / "straggler", slow={2: 1400})
     job(generated / "slow-network", transfer=8000)
     job(generated / "accumulation", ranks=2, transfer=4000, passes=4)
-    for build in (pauses, first_wait, new_shapes, masks, uncached):
+    for build in (pauses, first_wait, new_shapes, masks, uncached, checkpoints):
         build().save(generated / f"{build.__name__}.trace.json.gz")

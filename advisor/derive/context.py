@@ -12,6 +12,7 @@ from msgspec import Struct
 from advisor.common.names import BACKWARD_NODE, COMPILE, LOADER, RUNNER_FILE, STEP_MARK
 
 MODULE = "nn.Module: "
+_SAVE = re.compile(r"\btorch[/\\]serialization\.py\(\d{1,7}\): save$")
 _FRAME = re.compile(r"([^;]{1,300}?\.py)\((\d{1,7})\): ([^;]{1,200})")
 _LIBRARIES = frozenset(sys.stdlib_module_names) | {
     *("torch", "torchvision", "triton", "numpy", "transformers", "diffusers", "accelerate", "timm", "peft", "tqdm"),
@@ -70,7 +71,7 @@ def _enter(parent: Context, end: int, name: str, kind: str, shapes: str | None, 
         op, op_shapes, site = name, shapes, (stack and user_site(stack)) or site
         phase = phase or ("backward" if name.startswith(BACKWARD_NODE) or name.endswith(_BARE_NODES) else None)
     elif kind == "python" and not name.startswith(MODULE):
-        site = user_site(name) or site
+        site, scope = user_site(name) or site, "torch.save" if _SAVE.search(name) else scope
     elif not name.startswith(STEP_MARK):
         scope, named = _of_a_range(name)
         phase = named or phase
@@ -78,10 +79,10 @@ def _enter(parent: Context, end: int, name: str, kind: str, shapes: str | None, 
 
 
 def nested(events: pl.DataFrame, *kinds: str) -> pl.DataFrame:
-    """Those of some kinds, and of the far more Python frames only modules and the user's own functions. Outer first."""
+    """Those of some kinds, and of the far more Python frames only modules, saves and the user's own. Outer first."""
     is_frame = pl.col("kind") == "python"
     frames = events.filter(is_frame)["name"].unique().to_list()
-    kept = [name for name in frames if name.startswith(MODULE) or user_site(name)]
+    kept = [name for name in frames if name.startswith(MODULE) or user_site(name) or _SAVE.search(name)]
     wanted = pl.col("kind").is_in(kinds) | (is_frame & pl.col("name").is_in(kept))
     return events.filter(wanted).sort("start", "end", descending=[False, True], maintain_order=True)
 

@@ -94,7 +94,8 @@ def _shares(groups: list[tuple[Words, list[Work]]], gpu: Gpu, label: Callable[[W
             peak_tflops=main.cost and main.cost.peak,
             dtype=main.dtype or (main.cost and main.cost.dtype),
             needed_flops=(needed := _whole(rows, _needed_flops)) and round(needed),
-            category=_main_category(rows),
+            category=(most := _main_category(rows)),
+            category_ns=round(occupied([row for row in rows if category(row) == most])),
             kind=name.kind.strip() or None,
         )
 

@@ -1,7 +1,7 @@
 """The ledger as results: the findings, the plan and each action, with their words."""
 
 import re
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from itertools import zip_longest
 from typing import Any, get_args
@@ -16,7 +16,7 @@ from advisor.engine.match import Verdict
 from advisor.engine.schema import Action, Remedy, Rule
 from advisor.engine.schema import Place as InScript
 from advisor.model.step import StepModel
-from advisor.model.work import ON_GPU, Work
+from advisor.model.work import FUSABLE, ON_GPU, Work
 from advisor.planning.findings import Found
 from advisor.planning.ledger import Ledger
 from advisor.planning.planner import Move
@@ -29,6 +29,8 @@ from advisor.results.trials import Tried
 _MOST, _TOLD = 0.5, 2
 _OPTIONAL = re.compile(r"(?s)\{%-? if (?:(?!\{%-? if ).)*?endif -?%\}")
 _TIME_OF = re.compile(r"(\w+)(?: \| gpu_time|\.(?:time|host|stated|recorded) \| time)")
+_CHAINS = "elementwise chains"
+_COMPILED_AWAY = {"layout": "layout conversions", "norm": "unfused norms"} | dict.fromkeys(FUSABLE, _CHAINS)
 _SCRIPTED = "pytorch"  # the framework that snippets are written for
 _DOUBTS: dict[Doubt, str] = {
     "relative-failed": "The trial of a similar change failed, and its cause may stop this one too.",
@@ -84,14 +86,21 @@ def _cured(move: Move) -> list[Verdict[Rule]]:
     return list(cured.values())
 
 
-def _faults(move: Move, gpu_saved: float) -> list[str]:
+def _faults(move: Move, gpu_saved: dict[str, int]) -> list[str]:
     """A change that includes others is named after them where its saving is theirs, on the GPU."""
     candidate, shared = move.candidate, move.candidate.shared
     names = [_diagnosis(found) for found in _cured(move)]
     own = [_diagnosis(candidate.verdict)] if shared and shared.diagnosis and not names else []
-    if shared and shared.rests_on and shared.includes and gpu_saved >= _MOST * move.gain:
+    on_gpu = sum(gpu_saved.values()) >= _MOST * move.gain
+    if shared and shared.rests_on and shared.includes and on_gpu:
         parts = (move.before.candidate(name) for name in shared.includes[:1])
         names[:0] = [_diagnosis(next(iter(part.diagnoses), part.verdict)) for part in parts if part]
+    if on_gpu and "compile" in (candidate.id, *candidate.covers):
+        saved = Counter[str]()
+        for name in sorted(gpu_saved.keys() & _COMPILED_AWAY.keys()):
+            saved[_COMPILED_AWAY[name]] += gpu_saved[name]
+        if (kinds := [kind for kind, _ in (+saved).most_common(_TOLD)]) and kinds[0] != _CHAINS:
+            names.insert(0, " and ".join(kinds).capitalize())
     return list(dict.fromkeys(names or own))
 
 
@@ -186,7 +195,7 @@ def step(place: Place, step_ns: float | None) -> PlanStep:
         title=candidate.title,
         rules=list(dict.fromkeys(found.logic.id for found in candidate.diagnoses)),
         covers=candidate.covers,
-        diagnoses=_faults(place.move, sum(gpu_saved.values())),
+        diagnoses=_faults(place.move, gpu_saved),
         saving=place.saving,
         left=round(place.left, 4),
         step_ns=round(step_ns * place.left) if step_ns and place.saving else None,

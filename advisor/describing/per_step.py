@@ -91,6 +91,8 @@ def _slices(busy: Parts, idle: Parts, whole: float, timed: bool) -> list[Slice]:
 def _host_label(row: Work, rest: str) -> str:
     if row.kind == "python" and row.category == "unlisted":
         return _OTHER_WORK
+    if row.scope == "torch.save":
+        return "saving checkpoints"
     within_product = row.kind == "memset" and row.op and not re.search("zero|fill", row.op)
     return _HOST_LABELS.get("kernel" if within_product else row.kind, rest)
 

@@ -7,12 +7,13 @@ from advisor.planning.planner import Move, Planner
 from advisor.planning.proposal import Doubt, Place, Proposal
 from advisor.planning.scenario import Scenario
 from advisor.planning.uncertainty import NO_SAVING, Estimator, confidence, scaled, summed
-from advisor.results.advice import Saving
+from advisor.results.advice import MINOR, Saving
 
 if TYPE_CHECKING:
     from advisor.planning.trials import Trials
 
 _AGREES = 1.25  # a simulated step within this factor of the measured one can be built on
+_NOISE = 0.1  # of the step; a smaller saving whose range holds 0 does not end a plan
 
 
 def _timed(scenario: Scenario, trials: "Trials") -> Iterator[Place]:
@@ -46,6 +47,15 @@ def _busy(estimator: Estimator, scenario: Scenario) -> float:
     return estimator.share(scenario.timing.step - scenario.timing.idle)
 
 
+def _without_noise(moves: list[Move], estimator: Estimator) -> list[Move]:
+    """The first stays, and so does the second of two that only pay together."""
+    while moves[1:] and estimator.share((last := moves[-1]).gain) < _NOISE and estimator.share(moves[-2].gain) >= MINOR:
+        if estimator.saving(last.candidate.edits, start=last.before.model).low > 0:
+            break
+        moves = moves[:-1]
+    return moves
+
+
 def planned(
     proposals: Mapping[str, Proposal], scenario: Scenario, estimator: Estimator, trials: "Trials | None"
 ) -> tuple[list[Place], Saving]:
@@ -56,7 +66,7 @@ def planned(
     doubtful = [name for name, found in proposals.items() if found.verdict == "unsure"]
     passed_over = trials.timed.difference(doubtful) if trials and places else set()
     planner = Planner(start, estimator, _excluded(proposals, places, scenario) | passed_over, doubtful)
-    if not (moves := planner.plan() if estimator.can_estimate else []):
+    if not (moves := _without_noise(planner.plan(), estimator) if estimator.can_estimate else []):
         return places, measured
     scale, simulated, room = left / estimator.share(start.timing.step), 0.0, left
     # What trials saved beyond the simulation came from the idle time first.

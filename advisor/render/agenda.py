@@ -62,8 +62,10 @@ class Agenda(Struct, frozen=True):
 
     @property
     def to_try(self) -> list[str]:
+        """A change stands for its variants too."""
         actions = (item.action for item in self.left_out if not item.covered)
-        return [action.id for action in actions if action and action.usual and _is_in_doubt(action)]
+        titles = [action.title for action in actions if action and action.usual and _is_in_doubt(action)]
+        return [title for title in titles if title.partition(", with ")[0] not in set(titles) - {title}]
 
     @property
     def also_found(self) -> list[str]:

@@ -27,6 +27,7 @@ class Share(Part):
     dtype: str | None = None  # that type
     needed_flops: float | None = None  # without those that a kernel can skip, as under a causal mask
     category: str | None = None  # that takes most of its time
+    category_ns: int | None = None  # the time that it has in that
     kind: str | None = None  # what a kernel computes, such as "FP8 matmul"
 
 

@@ -113,7 +113,9 @@ def test_both_sides_of_the_chart_add_up_to_the_step(advice):
 
 def test_no_change_is_both_advised_and_skipped(advice):
     lines = re.findall(r"(?m)^- \*\*(?:Skip|May help).*", advice.to_markdown(full=True))
-    assert {step.action for step in advice.plan}.isdisjoint(re.findall(r"[\w-]+", " ".join(lines)))
+    text = " ".join(lines).lower()
+    assert {step.action for step in advice.plan}.isdisjoint(re.findall(r"`([\w-]+)`", text))
+    assert {step.title.lower() for step in advice.plan}.isdisjoint(re.split(r"\*\* |; |\. ", text))
 
 
 def test_the_pictures_show_the_times_of_the_text(advice):

@@ -106,7 +106,7 @@ class Tree:
                 elif name.startswith(MODULE):
                     module = _within(module, name)
                 else:
-                    site = user_site(name)
+                    site = user_site(name) or site
                 stack.append((end, call, module, site))
             stack = stacks[thread]
             while stack[-1][0] < time:

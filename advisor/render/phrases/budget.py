@@ -107,14 +107,15 @@ def inside(part: Slice, advice: Advice) -> list[Named]:
         ]
     total = sum(advice.per_step.categories.get(name, 0) for name in categories)
     fits = total <= _ROUNDING * part.time_ns
+    own = [(work.category_ns or work.gpu_ns, work) for work in advice.operators if work.category in categories]
     return [
         Named(
             Markdown(work.label),
-            part.share * work.gpu_ns / total,
-            ", ".join(filter(None, [duration(work.gpu_ns) * (fits and work.gpu_ns < total / _ROUNDING), rate(work)])),
+            part.share * time / total,
+            ", ".join(filter(None, [duration(time) * (fits and time < total / _ROUNDING), rate(work)])),
         )
-        for work in advice.operators
-        if work.category in categories and total
+        for time, work in sorted(own, key=lambda pair: -pair[0])
+        if total
     ]
 
 
@@ -128,10 +129,7 @@ def _largest(part: Slice, advice: Advice) -> Markdown:
     named = named if part.label == CUSTOM else named[:1] + [work for work in named[1:] if work.share >= _AS_LARGE]
     if part.label != CUSTOM and any(is_cut_off(work.label) for work in named):
         return Markdown("")
-    fit = sum(work.share for work in named) <= _ROUNDING * part.share  # an operator may have kernels in other rows
-    return Markdown(
-        "; ".join(f"{work.label} ({work.figures})" if work.figures and fit else work.label for work in named)
-    )
+    return Markdown("; ".join(f"{work.label} ({work.figures})" if work.figures else work.label for work in named))
 
 
 def _idle_row(gaps: list[Slice]) -> Row:

@@ -20,7 +20,8 @@ _FIRST_SHAPE = re.compile(r"\[(\d{1,12}(?:, ?\d{1,12}){0,8})\]")
 _A_COPY = re.compile(r"\[CUDA mem|Mem(?:cpy|set) ")
 _HOST_MATTERS = 0.5  # of the GPU time of the same rows
 _ROWS, _SLIVER = 3, 0.03
-_BOTH = 2
+_BOTH, _LINES = 2, 5
+_A_SYNC = re.compile(r"(?:cuda|hip|cu)\w*Synchronize")
 _A_PART = 0.04  # of a saving
 _ABSORBED, _MOST = 1.3, 0.5  # each against the saving
 
@@ -92,13 +93,16 @@ def is_to_the_whole_model(change: Recommendation, advice: Advice) -> bool:
     return any(each.usual and each.id == getattr(change, "action", None) for each in advice.actions)
 
 
+def _gpu_work(step: PlanStep, on_gpu: float) -> str:
+    kinds = [lower(category(name)) for name, time in step.gpu_saved.items() if time >= _A_PART * on_gpu][:_BOTH]
+    kinds = ["custom kernels" if kind == lower(category("other")) else kind for kind in kinds]
+    return kinds[0] if len(kinds) == 1 else f"GPU work (led by {listing(kinds)})"
+
+
 def _sources(step: PlanStep, total: float, advice: Advice) -> Iterator[tuple[float, str]]:
     """GPU work, by its largest kinds; and the rest, by the CPU's work that causes most of it."""
     on_gpu = min(total, max(0, sum(step.gpu_saved.values())))
-    kinds = [lower(category(name)) for name, time in step.gpu_saved.items() if time >= _A_PART * on_gpu][:_BOTH]
-    kinds = ["custom kernels" if kind == lower(category("other")) else kind for kind in kinds]
-    alone = len(kinds) == 1
-    yield on_gpu, kinds[0] if alone else f"GPU work (led by {listing(kinds)})"
+    yield on_gpu, _gpu_work(step, on_gpu)
     cause = next((name for name, time in step.host_saved.items() if time >= _MOST * (total - on_gpu)), None)
     if advice.baseline.basis == "gpu":
         yield total - on_gpu, "waiting"
@@ -115,7 +119,8 @@ def gained(item: Item, advice: Advice) -> str:
         return ""
     total, removed = change.saving.expected * basis, sum(change.gpu_saved.values())
     if removed > _ABSORBED * total and advice.baseline.basis != "gpu" and advice.per_step.gpu:
-        return f"It removes about {estimate(removed)} of GPU work, but the GPU then waits longer for the CPU."
+        kinds = _gpu_work(change, removed)
+        return f"It removes about {estimate(removed)} of {kinds}, but the GPU then waits longer for the CPU."
     if change.evidenced and seen(item, advice):
         return ""
     parts = sorted((part for part in _sources(change, total, advice) if part[0] >= _A_PART * total), reverse=True)
@@ -135,9 +140,26 @@ def after(item: Item) -> str:
     return f"changes {first} {'to' if more[1:] else 'and'} {more[-1]}" if more else f"change {first}"
 
 
+def _sync_lines(item: Item, advice: Advice) -> list[str]:
+    """A trace knows only the function, by its first line. A checkpoint's line is the one with its count of syncs."""
+    syncs = advice.run.syncs if advice.run else []
+    saves = {row.calls for found in advice.findings if found.rule == "frequent-checkpoint" for row in found.evidence}
+    saving = [sync.site for sync in syncs if sync.calls in saves][:1]
+    if "frequent-checkpoint" in item.rules:
+        return saving
+    return [sync.site for sync in syncs if sync.site not in saving] if "host-sync" in item.rules else []
+
+
+def names_every_sync(items: list[Item], advice: Advice) -> bool:
+    named = {site for item in items for site in _sync_lines(item, advice)[:_LINES]}
+    return advice.run is not None and all(sync.site in named for sync in advice.run.syncs)
+
+
 def culprits(item: Item, advice: Advice) -> Markdown:
     """The largest rows with their places, unless the text names them or the change reaches far beyond them."""
     change, text = item.change, seen(item, advice)
+    if lines := _sync_lines(item, advice):
+        return Markdown(f"See {listing([code(line) for line in lines], _LINES)}.")
     telling = isinstance(change, PlanStep) and not item.earlier and text and text in change.reasons
     general = is_to_the_whole_model(change, advice) or (isinstance(change, Finding) and change.alone)
     if (general and not telling) or compiled.names_its_place(item):
@@ -146,6 +168,9 @@ def culprits(item: Item, advice: Advice) -> Markdown:
     rows = [row for row in recorded_rows(item, advice)[:_BOTH] if row.name != HOST_CODE]
     if rows and not rows[0].site and (_A_COPY.match(rows[0].name) or treated & {row.name for row in rows}):
         return Markdown("")
+    if "input-bound" in item.rules:  # its uploads are not what is slow
+        rows = [row for row in rows if not _A_COPY.match(row.name)]
+    rows = [row for row in rows if row.site or not _A_SYNC.match(row.name)]
     rows = list(takewhile(lambda row: row.site or not is_cut_off(row.label or code(short_name(row.name))), rows))
     if any(row.site for row in rows):
         rows = [row for row in rows if row.site and code(row.site) not in text]
@@ -153,8 +178,10 @@ def culprits(item: Item, advice: Advice) -> Markdown:
         return Markdown("")
     places: dict[str, list[str]] = defaultdict(list)
     for row in rows:
-        places[" ".join(_inside(row))].append(row.label or code(short_name(row.name)))
-    named = [f"{listing([*dict.fromkeys(names)])} {at}".strip() for at, names in places.items()]
+        names, name = places[" ".join(_inside(row))], row.label or code(short_name(row.name))
+        if not any(name.startswith(other) or other.startswith(name) for other in names):  # a part of the same operator
+            names.append(name)
+    named = [f"{listing(names)} {at}".strip() for at, names in places.items()]
     return Markdown(f"Largest: {'; '.join(named)}." if named else "")
 
 

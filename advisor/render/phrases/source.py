@@ -20,7 +20,7 @@ def title(inputs: list[Input]) -> str:
     return f"{folder}/{names}" if folder else names
 
 
-def line(advice: Advice, full: bool) -> Markdown:
+def line(advice: Advice, full: bool, heading: str = "") -> Markdown:
     """It ends the first screen, and `common.names.REPORT` knows a report by it."""
     baseline = advice.baseline
     parts: list[str] = [code(advice.run.script if advice.run else title(advice.inputs))]
@@ -29,7 +29,7 @@ def line(advice: Advice, full: bool) -> Markdown:
     parts += [plural(baseline.ranks, "rank")] if baseline.ranks and baseline.ranks > 1 else []
     if baseline.steps and baseline.profiled_step_ns:
         parts.append(plural(baseline.steps, "step") + f" of {duration(baseline.profiled_step_ns)} as profiled" * full)
-    if headline.tells_mfu(advice):
+    if headline.tells_mfu(advice) and (full or "MFU" in heading):
         parts.append(f"MFU against the 16-bit peak of {count(advice.limit.peak_tflops)} TFLOPS")
     if baseline.gpu_time_ns and full:
         parts.append(f"{duration(baseline.gpu_time_ns)} of GPU time in all")
