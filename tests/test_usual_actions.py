@@ -109,7 +109,8 @@ def test_no_plan_holds_two_kinds_of_graph():
         assert len({"cuda-graph", "compile-graphs"} & {step.action for step in advice_on(program).plan}) == 1
 
 
-def test_autocast_warns_of_the_loss_that_it_refuses(tmp_path):
+def test_autocast_warns_of_the_loss_that_it_refuses(tmp_path, monkeypatch):
+    monkeypatch.setattr("advisor.planning.sequence._NOISE", 0)  # its gain here is too doubtful for the plan
     trace = lzma.decompress((PROGRAMS / "dense-detector/before.trace.json.xz").read_bytes())
     (tmp_path / "trace.json").write_bytes(trace.replace(b"cross_entropy_with_logits", b"cross_entropy"))
     assert "BCELoss" in advisor.analyze(tmp_path / "trace.json").to_json()
