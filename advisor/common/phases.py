@@ -39,7 +39,7 @@ def words(name: str) -> str:
 
 @lru_cache(maxsize=4096)
 def phase_of(name: str) -> Phase:
-    said = words(name[:200])
+    said = words(re.sub(r"^\[(?:Strategy|LightningModule)\]\w+\.", "model ", name[:200]))  # Lightning's hooks
     found = (phase for phase in phases().values() if phase.pattern and re.search(phase.pattern, said))
     return next(found, phases()["other"])
 

@@ -45,10 +45,15 @@ def find(whole: Inventory, steps: Steps | None) -> Loop:
     return Loop(None, marked=False)
 
 
-def outlier(entry: Entry) -> int:
+def is_one_pass(whole: Inventory) -> bool:
+    """So few launches are neither a loop nor a model's layers."""
+    return 0 < sum(kernel.calls or _A_LOOP for kernel in whole.kernels) < _A_LOOP
+
+
+def outlier(entry: Entry, least: float = _OUTLIER_NS) -> int:
     """The time of one call that dwarfs the others, as a first call does."""
     calls, time, longest = entry.calls or 1, entry.time_ns or 0, entry.max_ns or 0
-    large = calls > 1 and longest > max(_OUTLIER_NS, _OUTLIER_SHARE * time)
+    large = calls > 1 and longest > max(least, _OUTLIER_SHARE * time)
     return longest if large and longest > _OUTLIER_RATIO * (time - longest) / (calls - 1) else 0
 
 

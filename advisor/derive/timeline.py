@@ -5,9 +5,10 @@ import statistics
 from dataclasses import replace
 
 import polars as pl
+from msgspec import structs
 
 from advisor.common.options import Options
-from advisor.common.words import duration, plural
+from advisor.common.words import code, duration, plural, short_name
 from advisor.derive import collectives, inventory, merge, signals
 from advisor.derive.events import Events, prepare
 from advisor.derive.gpu_time import budget
@@ -160,6 +161,21 @@ def _without_start_up(timeline: Timeline, events: Events, notes: Notes) -> Event
     return prepare(later, timeline.places()[0])
 
 
+def _without_steps(run: Run, notes: Notes) -> Run:
+    """Only the counts tell what recurs."""
+    from advisor.derive import recurrence
+
+    whole, least = run.inventory, _LITTLE_WORK * (run.profiled_step_ns or 0)
+    top = next((entry for entry in whole.entries if not whole.labels[entry.name].direction), None)
+    if top and (once := recurrence.outlier(top, least)):
+        notes.warn(
+            f"One launch of {code(short_name(top.name))} takes {duration(once)}, and the usual one "
+            f"{duration(top.median_ns)}. If that is first use, as when managed memory migrates, warm up or prefetch."
+        )
+    habits = structs.replace(run.step.habits, loops=False)
+    return run.but(step=run.step.but(habits=habits)) if recurrence.is_one_pass(whole) else run
+
+
 def derive(profile: Profile, timeline: Timeline, options: Options, notes: Notes) -> Run:
     whole = inventory.take(profile, options, notes)
     events = _without_start_up(timeline, prepare(timeline, timeline.places()[0]), notes)
@@ -167,4 +183,4 @@ def derive(profile: Profile, timeline: Timeline, options: Options, notes: Notes)
     notes.derived("ranks", "the timeline holds one GPU")
     if (profile.world_size or 1) > 1:
         notes.warn(f"This is rank {profile.rank} of {profile.world_size:,}; the others were not given.")
-    return run
+    return run if run.step.habits.count else _without_steps(run, notes)

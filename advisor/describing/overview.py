@@ -89,6 +89,8 @@ def _cpu_side(run: Run) -> tuple[int | None, Literal["table", "calls", "process"
 def _is_backed(run: Run, model: StepModel, cpu_ns: int | None, saving: Saving) -> bool:
     """Without steps, a share of GPU time is, if that is most of what was recorded and the saving is sure to be one."""
     unsure = saving.low < _NOTHING < saving.expected
+    if model.programs and model.habits.loops is False:  # its idle time is the first use of each call
+        return (run.inventory.gpu_time_ns or 0) > _MOST * (run.profiled_step_ns or 0)
     if not (model.is_unmarked and model.has_times):
         return True
     # A torch table of one kernel is a benchmark, and one of none may time its operators with the host's gaps.
@@ -192,6 +194,7 @@ def _no_gpu_data(model: StepModel) -> str:
     if model.capture.tool != "torch" and model.habits.launches:
         return "This profile holds the CPU's launch calls, but no kernels. Give the table of kernels with it."
     flag = "activities=[ProfilerActivity.CPU, ProfilerActivity.CUDA]"
+    flag = 'Trainer(profiler="pytorch")' if model.capture.tool == "lightning" else flag
     how = code(flag if model.tooling.framework == "pytorch" else "nsys profile -t cuda,nvtx")
     return f"This profile holds no GPU data. To see the GPU, record with {how}."
 

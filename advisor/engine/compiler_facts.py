@@ -21,7 +21,8 @@ def _recompilation(fault: Fault) -> Markdown:
     name, cause = function_name(fault.place), fault.kind != "unknown"
     subject = f"{name} at {code(fault.place.brief)}" if fault.place else name
     again = f"was compiled again {plural(fault.count, 'time')}" if fault.count else "was compiled again and again"
-    limit = " It reached the recompile limit, and from then on runs eagerly wherever no version fits."
+    then = "the program stopped with an error" if fault.fatal else "from then on runs eagerly wherever no version fits"
+    limit = f" It reached the recompile limit, and {then}."
     text = f"{subject} {again}{f', because {fault.reason}' if cause else ''}.{limit if fault.hit_limit else ''}"
     return Markdown(text[0].upper() + text[1:])
 

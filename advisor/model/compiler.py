@@ -68,6 +68,7 @@ class FailedGuard(NamedTuple):
     guard: str
     frame: str | None = None
     number: int | None = None  # of the compilation that it led to
+    fatal: bool = False  # reaching the limit raised an error
 
 
 class SkippedGraph(NamedTuple):
@@ -143,6 +144,7 @@ class Fault(Struct, frozen=True):
     eager: str | None = None  # the function that it leaves eager; empty if its name is not known
     settles: bool = False
     hit_limit: bool = False
+    fatal: bool = False
     saving: float | None = None  # of the step, if it alone were fixed
 
 

@@ -35,6 +35,7 @@ class Entry(NamedTuple):
     shapes: str | None = None
     line: int | None = None
     flops: float | None = None  # of all its calls, as the input states them
+    wait_ns: int = 0  # of a collective's time, summed over ranks: what the slower ones waited
     grid_blocks: int | None = None
     block_threads: int | None = None
     spills: int | None = None  # requests to local memory for values that did not fit the registers
@@ -134,6 +135,7 @@ class Profile:
     groups: Mapping[str, ProcessGroup] = field(default_factory=dict)  # that this rank belongs to, by name
     visible_gpus: int | None = None
     label: str = ""  # what the program printed above it
+    span: range = range(2**62)  # the lines of its job, where a log holds several
     runs: tuple[RunOutline, ...] = ()  # of an input that holds several
     origin: str = ""  # the log prefix of the process that printed it
     warnings: list[str] = field(default_factory=list)  # Markdown

@@ -56,7 +56,7 @@ def _profiles(content: Content) -> list[Profile]:
         parts = [part for part in parts if part.tool not in ("list", "benchmark", "timers")]
     if timed := [part for part in parts if part.tool not in ("memory", "log")]:
         leftovers.add(timed, content.lines)
-    if timed[1:] and timed[0].tool == "torch":
+    if timed[1:] and timed[0].tool in ("torch", "nvprof"):
         from advisor.readers import run_names
 
         run_names.add(timed, content.lines)
@@ -109,7 +109,7 @@ def add_pasted(profile: Profile, parts: list[Profile]) -> None:
         if part.events and profile.load and profile.runs:
             profile.warnings.append("The server's log lines are left out, as they may be of any of the runs.")
         else:
-            profile.events = profile.events + part.events
+            profile.events = profile.events + [event for event in part.events if event.line in profile.span]
         profile.readings = profile.readings or part.readings
         profile.inputs = list(dict.fromkeys([*profile.inputs, *part.inputs]))
         profile.warnings += part.warnings

@@ -19,6 +19,7 @@ _RANK = re.compile(
 _COPY = re.compile("(?i)memcpy|memset|memory_copy|^copy[hd]")
 _COLLECTIVE = re.compile("(?i)nccl|rccl")
 _COMMUNICATION = r"(?i)[nrx]ccl|gloo:|c10d::|cross_device|all_?(?:reduce|gather|to_?all)|reduce_?scatter|deep_ep"
+_TOGETHER = re.compile("(?i)cross_device_reduce|all_?(?:reduce|gather)|reduce_?scatter")
 _SHARED_ROWS = 0.8  # of the shorter table, for two to be one table sorted in two ways
 _A_SELF_TEST = 0.01  # of the longest run's GPU time; or the smallest size of a sweep
 _REPEATS, _COLD, _SETTLED = 2, 1.5, 0.2
@@ -133,7 +134,17 @@ def _add(a: int | None, b: int | None) -> int | None:
     return None if a is None and b is None else (a or 0) + (b or 0)
 
 
-def _sum_ranks(runs: list[Profile]) -> Profile:
+def _with_waiting(entry: Entry, runs: list[Profile]) -> Entry:
+    """Ranks that make the same calls move the same bytes. What one takes beyond the quickest, it waits."""
+    if entry.side != "gpu" or entry.median_ns or not _TOGETHER.search(entry.name):
+        return entry
+    own = [each for run in runs for each in run.entries("gpu") if each.name == entry.name]
+    if len(own) != len(runs) or len({each.calls for each in own}) > 1:
+        return entry
+    return entry._replace(wait_ns=(entry.time_ns or 0) - len(own) * min(each.time_ns or 0 for each in own))
+
+
+def _sum_ranks(runs: list[Profile], alone: bool) -> Profile:
     total: dict[tuple[object, ...], Entry] = {}
     for run in runs:
         repeats: dict[tuple[object, ...], int] = {}
@@ -148,14 +159,14 @@ def _sum_ranks(runs: list[Profile]) -> Profile:
                 total[(*key, repeats[key])] = old._replace(**added, min_ns=least, max_ns=most)  # type: ignore[arg-type]
     return replace(
         runs[0],
-        summary=list(total.values()),
+        summary=[_with_waiting(entry, runs) for entry in total.values()],
         ranks=len(runs),
         stated_gpu_ns=sum(run.stated_gpu_ns or 0 for run in runs) or None,
         stated_host_ns=sum(run.stated_host_ns or 0 for run in runs) or None,
         inputs=list(dict.fromkeys(item for run in runs for item in run.inputs)),
         warnings=[
-            f"The {len(runs)} tables are ranks of one job. Totals are their sum and a step is their mean; "
-            "`--run N` picks one.",
+            f"The {len(runs)} tables are ranks of one job. Totals are their sum and a step is their mean"
+            + ("; `--run N` picks one." if alone else "."),
             *dict.fromkeys(warning for run in runs for warning in run.warnings),
         ],
     )
@@ -228,8 +239,11 @@ def _usual(runs: list[Profile], times: list[int]) -> int:
 
 def combine(parts: list[Profile], number: int | None) -> Profile:
     runs = _runs(parts)
-    if len(runs) > 1 and number is None and _are_ranks(runs):
-        return _sum_ranks(runs)
+    jobs = [list(found) for _, found in groupby(runs, key=lambda run: run.span)]
+    if jobs[1:] or number is None:
+        runs = [
+            run for job in jobs for run in ([_sum_ranks(job, not jobs[1:])] if job[1:] and _are_ranks(job) else job)
+        ]
     times = [run.stated_gpu_ns or sum(entry.time_ns or 0 for entry in run.entries("gpu")) for run in runs]
     index = chosen(number or _usual(runs, times) + 1, len(runs))
     run = runs[index]
@@ -238,9 +252,12 @@ def combine(parts: list[Profile], number: int | None) -> Profile:
         run.warnings.insert(0, several(len(runs), index + 1, line, picked=number is not None))
         named = len({each.label for each in runs} - {""}) == len(runs)
         run.runs = tuple(
-            RunOutline(each.label * named, each is run, time or None, each.stated_host_ns, each.load)
+            RunOutline(
+                each.label * named, each is run, time // n or None, (each.stated_host_ns or 0) // n or None, each.load
+            )
             for each, time in zip(runs, times, strict=True)
+            if (n := each.ranks or 1)
         )
-    elif len(parts) > 1:
+    elif len(parts) > 1 and not run.ranks:
         run.notes.append(f"joined {len(parts)} tables of one run, counting repeated rows once")
     return run

@@ -102,7 +102,7 @@ def _recorded_size(dimension: str, calls: Sequence[Call]) -> int | None:
 def _degrees(by_dimension: dict[str, list[Call]], profile: Profile, world: int | None) -> dict[str, int | None]:
     """A group's size as recorded, else what the other dimensions leave of the world."""
     found = {name: _recorded_size(name, calls) for name, calls in by_dimension.items()}
-    if not world:
+    if not world or (profile.ranks and profile.origin):  # a server's workers may be those of several replicas
         return found
     factors = [name for name in found if name not in _OVERLAID]
     if "data" in found and all(call.stage == "gradient" for call in by_dimension.get("sharded", ())):

@@ -54,9 +54,8 @@ def _recompilation(key: str, failed: list[FailedGuard], limits: list[FailedGuard
     guard = next(guard for guard, fault in zip(guards, faults, strict=True) if fault.reason == reason)
     few = kinds.is_bounded(faults[guards.index(guard)])
     settles = not limits and (few or (often if guard else len(failed)) <= SETTLED)
-    return kinds.fault(
-        "guard", key, guard, place, detail=guard, count=len(failed), settles=settles, hit_limit=bool(limits)
-    )
+    ending = {"settles": settles, "hit_limit": bool(limits), "fatal": any(each.fatal for each in limits)}
+    return kinds.fault("guard", key, guard, place, detail=guard, count=len(failed), **ending)
 
 
 def recompilations(log: CompilerLog) -> Iterator[Fault]:

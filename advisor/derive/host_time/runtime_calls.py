@@ -60,7 +60,8 @@ def spread(rows: list[Work], chosen: Choice, amount: float, field: str, call: En
 
 def _startup(entry: Entry, kind: str, loop: Loop, gpu: float) -> int:
     calls, time = entry.calls or 1, entry.time_ns or 0
-    if kind in ("startup", "profiler") or (kind in ("alloc", "other") and not loop.holds(calls)):
+    sets_up = kind in ("alloc", "other") or "ToSymbol" in entry.name  # constants, often the call that starts the driver
+    if kind in ("startup", "profiler") or (sets_up and not loop.holds(calls)):
         return time
     may_wait = kind == "sync" or (kind == "copy" and (entry.max_ns or 0) < _ALL_QUEUED * gpu)
     if not may_wait and (first := outlier(entry)):

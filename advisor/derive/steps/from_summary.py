@@ -83,6 +83,9 @@ def find(whole: Inventory, options: Options, notes: Notes) -> tuple[Steps | None
     profile = whole.profile
     ranges = _families(profile.entries("range"))
     step = _step_range(ranges, options.step_range, whole.gpu_time_ns or 0)
+    if not step and profile.tool == "torch":  # sorted by GPU time, a table keeps only the GPU's row of the mark
+        spans = _families(profile.entries("projection"))
+        step = next((e for e in spans if names.is_mark(e.name) and e.length >= (whole.gpu_time_ns or 0)), None)
     ranks = _ranks(whole, ranges, step, notes)
     # A torch table is one process, however many there were.
     summed = (profile.ranks if profile.tool == "torch" else ranks) or 1

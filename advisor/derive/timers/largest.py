@@ -97,4 +97,7 @@ def items(run: Run, host_bound: bool, stepped: bool) -> tuple[Timers, str | None
         for entry in profile.entries("range", "projection")
         if (time := entry.length)
     ]
+    if readings and (whole := profile.stated_host_ns) and profile.tool == "lightning":  # its actions nest
+        rows = (row._replace(share=min(1, row.time / whole)) for row in timers(readings).rows if row.phase != "rest")
+        return Timers(tuple(rows), whole), "the host's recorded time"
     return (timers(readings), "the time in ranges" if stepped else None) if readings else None

@@ -13,7 +13,10 @@ _STEP = {
     "syncs": number("How often the host waits for the GPU"),
     "graphs": number("Graph launches"),
     "count": number("Steps recorded"),
-    "loops": flag("A summary marks steps, or nearly all of its kernels' time is in kernels that run ten times or more"),
+    "loops": flag(
+        "A summary marks steps, or nearly all of its kernels' time is in kernels that run ten times or more. "
+        "Of a timeline, false with no steps and under ten launches"
+    ),
     "training": flag("It has a backward pass or an optimizer"),
     "hidden": flag("Graphs hide their kernels"),
     "changed": flag("It is simulated, after an earlier change of the plan"),

@@ -20,7 +20,9 @@ _FUNCTION = re.compile(
     rf"(?P<total>{_SECONDS})\s++(?:{_SECONDS}\s++)?(?P<name>\S.{{0,500}})"
 )
 _ACTIONS = re.compile(r"Action\W{1,400}Mean duration \(s\)")
-_ACTION_TITLE = re.compile(r"Profile stats for: (\S{1,200})")
+_ACTION_TITLE = re.compile(r"Profile stats for: (\S.{0,400})")
+_REPORT = re.compile("(Profiler Report)")
+_STOPS = re.compile(r"^\s*+(\d{1,15})\s[\d.\s]++\{method 'disable' of '_lsprof")  # once for each call of an action
 _BATCHES = ("run_training_batch", "training_step", "validation_step", "test_step", "predict_step", "model_forward")
 
 
@@ -55,7 +57,9 @@ def _covered(actions: list[Entry]) -> int:
 def _lightning(actions: list[Entry], total_ns: int | None) -> Profile:
     profile = Profile("lightning", "lightning", actions, sections=frozenset({"actions"}), framework="pytorch")
     profile.stated_host_ns = total_ns or _covered(actions)
-    profile.steps = next((row.calls for batch in _BATCHES for row in actions if row.name.endswith(batch)), None)
+    profile.steps = next(
+        (row.calls for batch in _BATCHES for row in actions if row.calls and row.name.endswith(batch)), None
+    )
     return profile
 
 
@@ -77,16 +81,21 @@ def _functions(lines: list[Line], seconds: str | None) -> Profile | None:
 
 
 def read_cprofile(content: Content) -> list[Profile]:
-    profiles, actions = [], []
+    profiles, reports = [], [list[Entry]()]
     for above, lines in _sections(content.lines, _FUNCTIONS):
         seconds = _last(_RUN, above)
         if seconds and (action := _last(_ACTION_TITLE, above)):  # Lightning runs cProfile on each of its actions
-            actions.append(Entry(action, "range", total_ns=_nanoseconds(seconds), line=lines[0].number))
+            reports += [[]] * bool(reports[-1] and _last(_REPORT, above))
+            stops = _last(_STOPS, lines)
+            row = Entry(
+                re.sub(r"\{.*\}", "", action.strip()), "range", int(stops) if stops else None, line=lines[0].number
+            )
+            reports[-1].append(row._replace(total_ns=_nanoseconds(seconds)))
         elif profile := _functions(lines, seconds):
             profiles.append(profile)
-    if not profiles and not actions and len(content.lines) <= limits.TABLE_ROWS:  # rows without their header
+    if not profiles and not reports[0] and len(content.lines) <= limits.TABLE_ROWS:  # rows without their header
         profiles += filter(None, [_functions(content.lines, None)])
-    return [_lightning(actions, None)] if actions else profiles
+    return [_lightning(report, None) for report in reports if report] or profiles
 
 
 def _cells(text: str) -> list[str]:

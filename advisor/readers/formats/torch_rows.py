@@ -69,6 +69,8 @@ def _true_total(footer: int, kernels: int, ranges: list[TorchRow], host: list[To
     rest = footer - sum(row.self_gpu or 0 for row in ranges)
     if kernels >= 0.99 * footer or rest == footer or rest < 0.995 * kernels or rest <= 0:
         return footer
+    if abs(rest - kernels) < 1e-4 * footer:  # the rows add up to the footer's last digits, so nothing is cut
+        return rest
     operators = sum(row.self_gpu or 0 for row in host)
     enclosed = max((row.gpu_total or 0 for row in host), default=0)
     if rest < 0.99 * max(operators, enclosed):

@@ -92,7 +92,7 @@ def _by_its_fault(advice: Advice, agenda: Agenda) -> str:
     """Where the limit is unknown, the largest figure is often not the fault, so a large saving leads."""
     changes = (item.change for item in agenda.steps if not (advice.baseline.limit or item.uncovered))
     best = max(changes, key=lambda change: change.saving.expected if change.saving else 0, default=None)
-    if not (best and best.diagnoses and best.saving and best.saving.expected >= _WORTH_SAYING):
+    if agenda.larger_lead or not (best and best.diagnoses and best.saving and best.saving.expected >= _WORTH_SAYING):
         return ""
     if advice.baseline.basis == "gpu" and is_to_the_whole_model(best, advice):
         return ""  # a usual change is a guess at what the program is

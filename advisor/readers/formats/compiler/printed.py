@@ -74,6 +74,7 @@ def _messages(content: Content) -> Iterator[_Message]:
 def read(content: Content) -> list[Profile]:
     """Takes its lines out of the content: their tracebacks and numbers would pass for other formats."""
     log, found = CompilerLog(), list(_messages(content))
+    fatal = "FailOnRecompileLimitHit: " in content.text
     for kind, _, frame, number, lines, _ in found:
         text = "\n".join(lines)
         if kind == "graph_break":
@@ -81,7 +82,7 @@ def read(content: Content) -> list[Profile]:
         elif kind == "warning":
             log.breaks.append(LoggedBreak(messages.reason(lines[0].removeprefix("UserWarning: "))))
         elif kind == "limit":
-            log.limits.append(messages.limit(text, frame))
+            log.limits.append(messages.limit(text, frame)._replace(fatal=fatal))
         elif kind == "skipped":
             reason = re.sub(r"^.*due to |\.? Found from.*", "", lines[0][:_REACH])
             stack = messages.places(text) if "Found from" in lines[0] else []

@@ -123,7 +123,7 @@ class _Reader:
         again = dict.fromkeys((each.frame, each.number) for each in log.compilations if each.number and each.function)
         log.guards += [FailedGuard(None, "", *each) for each in again if each not in explained]
         # Before torch 2.7 the limit has no record, and shows as a failed guard that no compilation follows.
-        log.limits += [each for each in log.guards if (each.number or 0) >= _USUAL_LIMIT and each[2:] not in again]
+        log.limits += [each for each in log.guards if (each.number or 0) >= _USUAL_LIMIT and each[2:4] not in again]
         for failed in (log.guards, log.limits):
             failed[:] = [each._replace(function=functions.get(each.frame or "")) for each in failed]
         return log

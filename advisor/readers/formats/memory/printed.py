@@ -26,7 +26,7 @@ def read(content: Content) -> list[Profile]:
     for number, text in reversed(list(enumerate(starts, 1))):
         if profile := _profile(text):
             which = "The last" if number == len(starts) else f"Start {number}, the last with figures,"
-            profile.warnings += [f"The log holds {len(starts)} starts of the server. {which} is used."] * (
+            profile.warnings += [f"The log holds {len(starts)} starts of the server. {which} gives the memory."] * (
                 len(starts) > 1
             )
             return [profile]
