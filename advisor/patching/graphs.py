@@ -62,6 +62,7 @@ class Step:
         held = [self._holding([f.line for f in stack if f.path == source.path]) for stack in stacks]
         if -1 in held or len(self.optimizers) < len(places.optimizers):
             raise source.left(self.loop, "the step's passes are not all in this loop's body")
+        self.readers: list[cst.BaseStatement] = []  # of values, which are read after the graph instead
         self.deferred: dict[str, cst.Call] = {}  # `name = tensor.item()`: the graph hands out the tensor
         first, last_held = min(held), max(held)
         while wide and first and self._prepares(self._block[first - 1], self._block[first : last_held + 1]):
@@ -87,7 +88,7 @@ class Step:
         ):
             raise self.source.left(self.loop, "the gradients are not cleared in every step")
         found = self._block[first - clears(first - 1) : last + 1 + clears(last + 1)]
-        readers: list[cst.BaseStatement] = []
+        readers = self.readers
         for each in found:
             follows = any(self.source.reads(name, each) for name in _assigned(*readers))
             readers += [each] * (follows or any(method(call, "item") for call in find(cst.Call, each)))

@@ -134,7 +134,8 @@ class Supervisor:
         files = {**self._hooks(), **(order.texts if order else {})}
         words = self._peers.with_ranks([*self._command, *(order.arguments if order else ())], self._starts)
         seeded = {"PYTHONHASHSEED": "0"} if order else {}  # a vocabulary is often made from a set
-        with space.started(words, seeded | environment.variables(python, space.home.shared), files) as job:
+        variables = seeded | environment.variables(python, space.home.shared)
+        with space.started(words, variables | environment.CHANGED if given.profiled else variables, files) as job:
             cut = self.watch(job)
         run = outcome.of(given, self._mailbox.ranks(), self._mailbox.others(), space.status, cut)
         if outcome.failed(run) or space.home.halted():

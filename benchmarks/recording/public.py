@@ -6,7 +6,8 @@
     python -m benchmarks recording public score fixtures/public
 
 CHECKOUTS holds a clone of each repository in `repositories.py`. The programs share the machine as `turns` describes.
-A job is NAME.hand, NAME.1 (a run), NAME.try (a run with trials), or NAME for the first and three runs.
+A job is NAME.hand or NAME.hand2, NAME.1 (a run), NAME.try (a run with trials),
+or NAME for the first and three runs.
 """
 
 import argparse
@@ -17,8 +18,10 @@ import os
 import re
 import sys
 import time
+from collections import defaultdict
 from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
 from pathlib import Path
+from statistics import median
 
 from benchmarks.recording import repositories, turns
 from benchmarks.recording.repositories import CIFAR, PROGRAMS
@@ -58,7 +61,7 @@ def record(given):
 
     def one(label):
         name, kind = label.split(".")
-        runner = ["--save", given.runs / label, *["--try"] * (kind == "try")] if kind != "hand" else None
+        runner = ["--save", given.runs / label, *["--try"] * (kind == "try")] if "hand" not in kind else None
         start(machine, given.checkouts, name, given.runs / f"{label}.log", deadline, runner)
         print(f"{given.limit + time.time() - deadline:4.0f} s, {machine.taken_s:4.0f} in turns: {label}", flush=True)
 
@@ -72,9 +75,10 @@ def keep(runs, fixtures, traced):
     import advisor
     from benchmarks.recording import pack
 
-    logs = {log.name.split(".")[0]: log.read_text(errors="replace") for log in sorted(runs.glob("*.hand.log"))}
-    times = {name: float(found[1]) for name, text in logs.items() if (found := re.search(r"by hand: ([\d.]+)", text))}
-    reported = {}
+    timed, reported = defaultdict(list), {}
+    for log in sorted(runs.glob("*.hand*.log")):
+        timed[log.name.split(".")[0]] += map(float, re.findall(r"by hand: ([\d.]+)", log.read_text(errors="replace")))
+    times = {name: median(each) for name, each in timed.items() if each}
     for path in sorted(runs.glob("*/trace.json.gz")):
         (target := fixtures / path.parent.name).mkdir(parents=True, exist_ok=True)
         record = json.loads(path.with_name("run.json").read_text()) | {"places": None}

@@ -1,5 +1,6 @@
 """`advisor fix` from end to end, on a program of several files."""
 
+import re
 import subprocess
 
 import pytest
@@ -24,7 +25,7 @@ class Net(nn.Linear):
 """.replace("\n", "\r\n"),
     "made.py": "# Do not edit.\nimport torch\ndef of(model):\n    return torch.optim.Adam(model.parameters())\n",
     "train.py": """import torch
-import gc, made
+import gc, made, os; print("cache:", os.environ.get("TORCHINDUCTOR_AUTOGRAD_CACHE"))
 from nets.small import Net
 gc.freeze(); ballast = [[] for _ in range(100_000)]; torch.set_num_threads(1)
 model = Net(8, 4)
@@ -61,7 +62,13 @@ def fixed(tmp_path_factory):
     before = state(folder)
     status, _, errors = python(folder, *FIX, "-o", out / "faster.patch", "--report", out / "report.md", "train.py")
     assert (status, state(folder)) == (0, before), errors
+    (out / "errors").write_text(errors)
     return out
+
+
+def test_only_the_first_start_may_use_compiled_code_that_another_variant_could_have_left(fixed):
+    first, *later = re.findall(r"cache: (\w+)", (fixed / "errors").read_text())
+    assert (first, set(later)) == ("None", {"0"})
 
 
 def test_the_patch_applies_and_a_second_fix_offers_nothing(fixed, tmp_path):

@@ -70,3 +70,15 @@ def test_a_patch_that_cannot_be_made_says_why(spoil, why, monkeypatch):
     found = candidates.written("tf32", project)
     assert not found.edits
     assert found.patch.left[0].why.startswith(why)
+
+
+@pytest.mark.parametrize("inside", [False, True])
+def test_a_value_that_is_read_inside_the_model_rules_a_graph_out(inside):
+    text = support.PRELUDE + support.SET_UP + "train()\n"
+    read = "        assert x.max().item() < 99\n"
+    before = "        return self.out" if inside else "        loss.backward"
+    Path("train.py").write_text(text := text.replace(before, read + before))
+    project = support.project_of()
+    project.run.syncs = {f"train.py:{text.splitlines(keepends=True).index(read) + 1}": 1}
+    found = candidates.written("cuda-graph", project)
+    assert [left.why for left in found.patch.left] == ["a graph cannot hold this wait for the GPU"] * inside

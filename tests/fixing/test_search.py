@@ -226,6 +226,12 @@ def test_the_same_loss_is_not_enough(changed, why):
     assert disagreement(Learning(**usual), Learning(**usual | changed), 1e-3, Learning(**usual)) == why
 
 
+@pytest.mark.parametrize(("travel", "agrees"), [(0.132, True), (0.0, False), (0.2, False)])
+def test_other_batches_may_take_the_weights_a_third_further_but_not_twice_as_far(travel, agrees):
+    before, after = (Learning(losses=[1.0], travel=[each]) for each in (0.1, travel))
+    assert (disagreement(before, after, 1e-3, before, other_batches=True) is None) == agrees
+
+
 def test_a_program_with_nothing_to_compare_gets_no_patch():
     assert disagreement(Learning(), Learning(), 1e-3, Learning()) == "the program shows no loss or output to compare"
 

@@ -245,7 +245,7 @@ class Patch(Codemod):
                 )
             if (optimizer.kind in _COUNTING or optimizer.scheduled) and not optimizer.fused:
                 self.needs = ["fused-optimizer"]
-        self._refuse_syncs()
+        self._refuse_syncs(step)
         for wrapper in filter(None, (model.wrapper for model in self.places.models)):
             raise Left(f"the model is wrapped in {wrapper}")
         for doubt in step.doubts():
@@ -255,13 +255,14 @@ class Patch(Codemod):
         yield from self._extracted(step, helper)
         yield edits.define(source, code, above=step.loop)
 
-    def _refuse_syncs(self) -> None:
+    def _refuse_syncs(self, step: graphs.Step) -> None:
         """But for a read of a value, which moves behind the graph, and a copy that another patch does away with."""
         inner = {f"{path}:{line}": (path, line) for path, lines in self.places.inner.items() for line in lines}
         copies = (each for each in tiny_transfers.Patch(self.project).changes() if isinstance(each, Edit))
         mended = {f"{each.source.path}:{line}" for each in copies for line in each.source.lines(each.node)}
         self.needs += ["tiny-transfers"] * bool(mended & inner.keys())
-        for site in sorted(self.project.run.syncs.keys() & inner.keys() - mended - self.places.items.keys()):
+        moved = {f"{step.source.path}:{line}" for each in step.readers for line in step.source.lines(each)}
+        for site in sorted(self.project.run.syncs.keys() & inner.keys() - mended - moved):
             raise Left("a graph cannot hold this wait for the GPU", *inner[site])
 
     @staticmethod

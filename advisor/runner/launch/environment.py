@@ -17,6 +17,9 @@ TRACKERS_OFF = {
     "CLEARML_OFFLINE_MODE": "1",
     "DISABLE_MLFLOW_INTEGRATION": "TRUE",  # Transformers' callback
 }
+# For starts that try changes. PyTorch 2.11 keys this cache without autocast's type, so one variant would be timed with
+# another's code, and so would the user's next run be.
+CHANGED = {"TORCHINDUCTOR_AUTOGRAD_CACHE": "0"}
 
 
 def search_path(python: str | None) -> str:

@@ -7,6 +7,7 @@ import time
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
+from functools import partial
 from statistics import median
 from typing import Any
 
@@ -123,8 +124,8 @@ class Bench:
         in_use = [learning.TOLERANCES["half"]] * (before.half or "autocast" in self._run.in_use)
         in_use += [learning.TOLERANCES["tf32"]] * bool(self._run.gpu)  # cuDNN's default
         tolerance = max([learning.TOLERANCES[variant.rounding], *in_use])
-        alone = learning.disagreement(before, after, tolerance, None)
-        return alone and learning.disagreement(before, after, tolerance, self.again(variant.redraws))
+        judged = partial(learning.disagreement, before, after, tolerance, other_batches=variant.redraws == "data")
+        return judged(None) and judged(self.again(variant.redraws))
 
     def enter(self, variant: Variant, rival: Variant) -> bool:
         """Gives it its first lap. Whether it ran, and learnt what the original does."""

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 TOLERANCES = {"float32": 1e-3, "tf32": 5e-3, "half": 2e-2}
 OWN = 2  # times the program's own difference between two runs is chance too
 TRAVEL = 0.1  # Adam gives a weight whose gradient is mere rounding a full step, so this is coarse
+OTHER_BATCHES = 0.5  # in place of that: over so few steps, the batches decide how far the weights get
 
 
 @dataclass
@@ -39,7 +40,9 @@ def _pace(learning: Learning) -> list[int]:
     return [later - earlier for earlier, later in zip(learning.passes, learning.passes[1:], strict=False)]
 
 
-def disagreement(before: Learning, after: Learning, tolerance: float, again: Learning | None) -> str | None:
+def disagreement(
+    before: Learning, after: Learning, tolerance: float, again: Learning | None, other_batches: bool = False
+) -> str | None:
     """`again` is another run of the original, whose difference from the first is allowed for."""
     own, own_travel = (distance(before.values, again.values), _travel(before, again)) if again else (0, 0)
     if any(old != new for old, new in zip(_pace(before), _pace(after), strict=False)):
@@ -49,6 +52,6 @@ def disagreement(before: Learning, after: Learning, tolerance: float, again: Lea
     if (moved := distance(before.values, after.values)) > tolerance + OWN * own:
         what = "loss" if before.losses else "output"
         return f"the {what} moved by {moved:.2%}" if math.isfinite(moved) else f"the {what} was not finite"
-    if (travel := _travel(before, after)) > TRAVEL + OWN * own_travel:
+    if (travel := _travel(before, after)) > (OTHER_BATCHES if other_batches else TRAVEL) + OWN * own_travel:
         return f"the weights' movement changed by {travel:.0%}"
     return None
