@@ -218,7 +218,7 @@ def _by_estimate(proposal: Proposal, move: Move) -> str:
     if proposal.verdict == "no-gain":
         if min(host, gpu) > -MINOR:
             return "It has little to work on."
-        if move.before.model.calibration.loader_period:
+        if move.before.model.is_starved or (move.before.model.tooling.loader_pace or 0) >= move.before.timing.step:
             return "The data loader sets the pace."
         return "The GPU is the limit, not the CPU." if host < gpu else "The CPU is the limit, not the GPU."
     if proposal.verdict == "harmful":

@@ -30,7 +30,7 @@ _MOSTLY_PRODUCTS = 0.4  # of GPU time; only then are missing shapes worth a line
 
 def _timed_limit(run: Run, model: StepModel, busy: dict[str, float], step_ns: float) -> advice.Limiter | None:
     total, loading = sum(busy.values()), sum(row.recorded for row in model.work if row.kind == "loader")
-    if model.calibration.loader_period or (loading > _LOADING * step_ns and total < _STARVED):
+    if model.is_starved or (loading > _LOADING * step_ns and total < _STARVED):
         return "input"
     if run.idle.get(Idle.RANKS, 0) > _WAITING_FOR_RANKS * (run.profiled_step_ns or step_ns):
         return "ranks"
@@ -127,7 +127,7 @@ def baseline(run: Run, scenario: Scenario, estimator: Estimator, saving: Saving)
         loops=model.habits.loops,
         cpu_ns=cpu_ns,
         cpu_of=cpu_of if cpu_ns else None,
-        paced=bool(model.calibration.loader_period),
+        paced=model.is_starved,
         gpu=model.gpu.name,
         framework=model.tooling.framework,
         amd=model.tooling.amd,

@@ -2,8 +2,9 @@
 
 from collections import Counter
 from pathlib import PurePath
+from statistics import median
 
-from advisor.common.words import code, escape, listing, percent
+from advisor.common.words import code, duration, escape, listing, percent
 from advisor.describing.changes import snippet_of
 from advisor.planning.ledger import Ledger
 from advisor.planning.trials import Trials
@@ -11,7 +12,7 @@ from advisor.results.trials import Recorded, Sync
 from advisor.runner import savings
 from advisor.runner.manifest import Record
 
-_NOTABLE = 0.1
+_NOTABLE, _CLOSE_BEHIND = 0.1, 0.4
 _ON_MODELS = {"autocast", "channels-last", "compile", "compile-graphs"}
 
 
@@ -74,6 +75,11 @@ def _on_the_timing(run: Record) -> list[str]:
         warnings.append(
             f"Rare pauses, as for validation or a checkpoint, took {percent(run.left_out)} of the time while the steps "
             "were timed. They are no part of the step, so a whole run gains less than the step does."
+        )
+    if run.pace_ns and run.step_ns and run.pace_ns > _CLOSE_BEHIND * median(run.step_ns):
+        warnings.append(
+            f"The data loader's workers need {duration(run.pace_ns)} for a step's batches. No change takes the step "
+            "below that, without more workers or cheaper batches."
         )
     if run.crowded > _NOTABLE:
         warnings.append(

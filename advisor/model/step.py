@@ -73,6 +73,7 @@ class Tooling(Struct, frozen=True):
     backward: bool = False  # an operator's name shows one, though its kernels may be cut off
     workers: int | None = None
     had_workers: int | None = None
+    loader_pace: int | None = None
     functions: str | None = None
     graph_batches: bool = False
 
@@ -157,6 +158,11 @@ class StepModel(Struct, frozen=True):
         """A summary of kernels with neither steps nor a wall time, so that nothing shows what is steady work."""
         timed = self.programs or self.habits.count or self.basis == "step"
         return self.capture.gpu and not (timed or self.capture.counters)
+
+    @property
+    def is_starved(self) -> bool:
+        """The recorded step ran at the pace of a loader's workers."""
+        return bool(self.calibration.loader_period) and not self.tooling.loader_pace
 
     @property
     def has_times(self) -> bool:

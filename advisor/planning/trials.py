@@ -37,6 +37,7 @@ def with_settings(run: Run, record: Record) -> Run:
         run.step.tooling,
         workers=workers if isinstance(workers, int) else None,
         had_workers=record.workers,
+        loader_pace=record.pace_ns,
         functions=Markdown(", ".join(names)) if names else None,
     )
     return run.but(step=run.step.but(tooling=tooling))

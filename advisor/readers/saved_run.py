@@ -46,7 +46,7 @@ def _check(run: Record) -> None:
     if not all(0 < time < _LONGEST_NS for times in timed for time in times):
         raise ValueError("a step's time is out of range")
     amounts = [value for t in trials for value in (t.warm_up_ns, t.peak_bytes, t.drift, t.own_drift)]
-    amounts += [run.peak_bytes, run.starved_ns, run.left_out, run.crowded]
+    amounts += [run.peak_bytes, run.starved_ns, run.pace_ns, run.left_out, run.crowded]
     if not all(0 <= (value or 0) < _LONGEST_NS for value in amounts) or math.isnan(run.loading):
         raise ValueError("a trial's figure is out of range")
     workers = filter(None, (run.workers, run.most_workers))

@@ -3,12 +3,13 @@
 import math
 import threading
 import time
+import weakref
 from collections import Counter, defaultdict
 from collections.abc import Generator
-from contextlib import AbstractContextManager, ExitStack, nullcontext
+from contextlib import AbstractContextManager, ExitStack, nullcontext, suppress
 from dataclasses import dataclass
 from fractions import Fraction
-from itertools import pairwise
+from itertools import islice, pairwise
 from statistics import median
 from typing import Any, TypeVar
 
@@ -27,6 +28,7 @@ MOST_STEPS_A_BLOCK = 100
 WINDOW = 3  # steps whose median is compared with that of the steps before
 STILL_FALLING = 0.9  # a window that takes less than this share of the last is still warming up
 FEEDING = 0.15  # a dataset that fewer steps draw on than this, against the most used one, is for other work
+PACED_TURNS = 4  # batches from each worker
 MOST_WINDOWS = 12  # a program that recompiles for ever never settles
 
 
@@ -70,7 +72,8 @@ class Clock(ExitStack):
         # By dataset: the wait in all; the wait and the batches in the last block; and the steps that drew on it.
         self._waits, self._waited, self._batches = Counter[int](), Counter[int](), Counter[int]()
         self._draws = defaultdict[int, set[int]](set)
-        self._steps = self._step = 0
+        self._iterators = weakref.WeakValueDictionary[int, Any]()
+        self._step, self._batches_a_step = 0, 1
         self._waiting = False
         self.loading = 0.0  # the share of the last block that was spent waiting for data
         self.crowded = 0.0  # and for a free core
@@ -92,6 +95,8 @@ class Clock(ExitStack):
             self._waited[dataset] += waited
             self._batches[dataset] += not begins
             self._draws[dataset].add(self._step)
+            if isinstance(source, dataloader._BaseDataLoaderIter):
+                self._iterators[dataset] = source
 
     @property
     def _feeding(self) -> list[int]:
@@ -105,8 +110,7 @@ class Clock(ExitStack):
         return max(used, key=lambda loader: self._waits[id(loader.dataset)], default=None)
 
     def _in_steps(self, batches: int) -> Fraction:
-        drawn = sum(self._batches[dataset] for dataset in self._feeding)
-        return Fraction(batches, max(1, round(drawn / max(1, self._steps))))
+        return Fraction(batches, self._batches_a_step)
 
     @property
     def loader_period(self) -> int:
@@ -120,6 +124,18 @@ class Clock(ExitStack):
         loader = self.slowest_loader
         batches = loader.num_workers * (loader.prefetch_factor or 0) if loader is not None else 0
         return self.largest(math.ceil(self._in_steps(batches)))
+
+    def pace_ns(self) -> int | None:
+        """The shortest step that the loader's workers could feed. It uses up the script's batches, so it comes last."""
+        loader = self.slowest_loader
+        if loader is None or not loader.num_workers or isinstance(loader.dataset, torch.utils.data.IterableDataset):
+            return None
+        queued, timed = loader.num_workers * (loader.prefetch_factor + 1), PACED_TURNS * loader.num_workers
+        with self.undisturbed(), suppress(Exception):  # a bad sample is no reason to lose the recording
+            batches = islice(self._iterators[id(loader.dataset)], queued + timed)
+            if len(times := [time.perf_counter_ns() for _ in batches]) == queued + timed:
+                return int((times[-1] - times[queued - 1]) / timed * self._batches_a_step)
+        return None
 
     def undisturbed(self) -> AbstractContextManager[None]:
         """Encloses all that is measured. A benchmark that shares one machine among scripts takes turns here."""
@@ -141,7 +157,7 @@ class Clock(ExitStack):
     def time(self, steps: int) -> Steps[int]:
         self._batches, self._waited = Counter(), Counter()
         queued = _waited_for_a_core_ns()
-        moments, self._steps = [self._now()], steps
+        moments = [self._now()]
         for _ in range(steps):
             self._step += 1
             yield
@@ -149,6 +165,7 @@ class Clock(ExitStack):
         total = self._now() - moments[0]
         self.crowded = min(1.0, max(0, _waited_for_a_core_ns() - queued) / total)
         self.host_ns = [end - start for start, end in pairwise(moments)]
+        self._batches_a_step = max(1, round(sum(self._batches[dataset] for dataset in self._feeding) / steps))
         waited = sum(self._waited[dataset] for dataset in self._feeding)
         self.loading = self.largest(waited * 10_000 // total) / 10_000
         return self.largest(total // steps)

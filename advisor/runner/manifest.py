@@ -81,6 +81,7 @@ class Record:
     applicable: list[str] = field(default_factory=list)
     loading: float = 0.0  # the share of a step that is spent waiting for a DataLoader
     workers: int | None = None  # of that loader
+    pace_ns: int | None = None  # the shortest step that they could feed, where the step does not wait for them
     most_workers: int | None = None  # that the cores allow
     asked: list[str] = field(default_factory=list)
     wanted: list[str] = field(default_factory=list)  # those asked for that could gain

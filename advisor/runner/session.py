@@ -20,6 +20,7 @@ from advisor.runner.trials import Trials
 
 HEARTBEAT_S = 1  # the supervisor takes a manifest that stops changing for a hang
 PATIENCE_S = 60  # for an optimizer's first step, beyond the calls that a validation may take
+STARVED = 0.15  # a step that waits longer for data shows the pace of the loader as it is
 MOVED_ON = 64  # steps of other optimizers in a row: the next fold or phase has begun
 
 
@@ -122,6 +123,10 @@ class Session:
         yield from capture.trace(program, clock, run, folder)
         if self._compiler:
             self._compiler.save(folder)
+        if run.loading < STARVED:
+            run.doing = "timing the loader"
+            self._beat()
+            run.pace_ns = clock.pace_ns()
 
     def try_changes(self, program: Program, clock: Clock, trials: Trials) -> Steps[None]:
         yield from (Search(trials, self.run).race() if self.run.racing else trials.time_apart(self.host.start.apart))

@@ -44,10 +44,12 @@ def _loading_for(model: StepModel, wait: float) -> StepModel:
 
 
 def _paced(model: StepModel, step_ns: float | None) -> StepModel:
-    """Workers that fall behind set the pace: whatever else is saved is spent waiting for them."""
+    """Workers that fall behind set the pace: whatever else is saved is spent waiting for them. Others may yet."""
     rows = from_workers(model)
     wait = sum(row.host for row in rows)
-    if not step_ns or wait < max(_STARVED * step_ns, _READY_BATCH_NS * launches(rows)):
+    if step_ns and wait and (pace := model.tooling.loader_pace):
+        step_ns = min(step_ns, pace)
+    elif not step_ns or wait < max(_STARVED * step_ns, _READY_BATCH_NS * launches(rows)):
         return model
     return model.but(calibration=replace(model.calibration, loader_period=step_ns / wait))
 

@@ -97,6 +97,7 @@ def score(fixtures):
     from advisor.runner import savings
     from advisor.runner.manifest import Folder
 
+    errors, limits = defaultdict(list), defaultdict(list)
     for folder in sorted((path.parent for path in fixtures.rglob("run.json")), key=lambda path: (path.stem, path)):
         run = Folder(folder).read()
         by_hand, reported = (json.loads(folder.with_name(name).read_text()) for name in (BY_HAND, REPORTED))
@@ -104,9 +105,19 @@ def score(fixtures):
         if found := reported.get(folder.name):
             error = found["step_ms"] / by_hand.get(folder.stem, math.nan) - 1
             line += f" {found['step_ms']:6.1f} ms {error:+5.0%}  {found['limit'] or 'neither':7}"
+            errors[folder.stem] += [error] * (folder.stem in by_hand)
+            limits[folder.stem].append(found["limit"])
         if saving := savings.measured(run, best := savings.best(run, run.trials)) if run.trials else None:
             line += f"  {best} saved {saving.expected:.0%}"
         print(line)
+    off = {name: f"{median(each):+.0%}" for name, each in errors.items() if abs(median(each)) > 0.1}
+    every = [abs(error) for each in errors.values() for error in each]
+    print(
+        f"{sum(error <= 0.1 for error in every)} of {len(every)} runs are within 10%. Of {len(errors)} programs, not:",
+        off,
+    )
+    thrice = {name: set(each) for name, each in limits.items() if len(each) > 2}
+    print(f"Of {len(thrice)} with three runs, the limit varied in:", [name for name in thrice if len(thrice[name]) > 1])
 
 
 def main(argv=None):

@@ -79,3 +79,17 @@ def test_estimates_on_top_of_trials_leave_the_kernels_their_time():
     least_ms = 11 * 2 * 2048**3 / 495e9 + 0.18  # and the kernels that are neither those nor the optimizer's
     assert [step.action for step in advice.plan[:2]] == ["tf32", "fused-optimizer"]
     assert advice.baseline.step_ns / 1e6 * (1 - advice.plan_saving.high) > least_ms
+
+
+def test_no_change_but_more_workers_takes_a_step_below_the_pace_of_its_loader(tmp_path):
+    """pytorch-cifar's two workers keep up with its 27.7 ms. Compiled with graphs, it ran at their 21.4."""
+    source = FIXTURES / "public/h100-b/pytorch-cifar.0"
+    shutil.copy(source / "trace.json.xz", tmp_path)
+    Folder(tmp_path).write(replace(Folder(source).read(), pace_ns=21_400_000))
+    advice = advisor.analyze(tmp_path)
+    assert (advice.baseline.limit, [step.action for step in advice.plan]) == (
+        "host",
+        ["compile-graphs", "loader-workers"],
+    )
+    assert advice.baseline.step_ns * advice.plan[0].left == pytest.approx(21.4e6, rel=0.01)
+    assert "workers need 21.4 ms" in advice.to_markdown()

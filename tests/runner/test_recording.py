@@ -129,6 +129,33 @@ def test_a_script_with_folds_and_a_profiler_of_its_own_is_timed_without_it(tmp_p
     assert not (tmp_path / "own.json").exists()
 
 
+def test_the_pace_of_workers_that_keep_up_is_measured(tmp_path):
+    """Two workers take 60 ms for a batch each, and a step takes two batches: 60 ms, behind a step of 150."""
+    write_script(
+        tmp_path,
+        """
+        import time
+        class Slow(torch.utils.data.Dataset):
+            def __len__(self):
+                return 10_000
+            def __getitem__(self, index):
+                time.sleep(0.06)
+                return torch.ones(2)
+        model = nn.Linear(2, 2)
+        optimizer = torch.optim.SGD(model.parameters())
+        for number, batch in enumerate(torch.utils.data.DataLoader(Slow(), num_workers=2)):
+            model(batch).sum().backward()
+            time.sleep(0.075)
+            if number % 2:
+                optimizer.step()
+        """,
+    )
+    status, _, errors = python(tmp_path, *RECORD, "train.py")
+    run = Folder(tmp_path / "saved").read()
+    assert status == 0, errors
+    assert 55e6 < run.pace_ns < 140e6
+
+
 def test_a_script_that_generates_once_is_timed_by_the_token(tmp_path):
     write_script(
         tmp_path,

@@ -72,6 +72,7 @@ _PROGRAM = {
     "ragged": flag("It collates graphs or padded sequences, so its batches differ in shape"),
     "workers": number("The loader's workers that a trial chose, or else that a run's cores allow"),
     "had_workers": number("Those that it had in that run"),
+    "loader_pace": number("The shortest step that those could feed, in ns, if they kept up in that run"),
     "functions": text("The names of those that a trial compiled"),
 }
 _JOB = {
