@@ -2,13 +2,13 @@
 
 import math
 import random
-from dataclasses import asdict
+from dataclasses import asdict, replace
 
 import pytest
 
 from advisor.fixing import heading
 from advisor.fixing.candidates import Candidate
-from advisor.fixing.offer import Offer, _shares
+from advisor.fixing.offer import Change, Offer, _shares
 from advisor.fixing.search import Search
 from advisor.patching import edits
 from advisor.patching.interface import Codemod, Turn
@@ -132,6 +132,18 @@ def test_workers_that_gained_nothing_are_tried_again_once_the_step_outruns_the_l
 
     found = [candidate("workers", relieves="input", turn=Turn.INPUT), ON_THE_HOST[1]]
     assert search(found, step, gpu=lambda _: 3, loading=loading).chosen == {"workers", "graph"}
+
+
+def test_an_edit_that_needs_a_switch_is_timed_with_it_and_takes_the_place_of_the_switch_alone():
+    graphs = replace(candidate("graphs", excludes=("plain",), turn=Turn.COMPILER), options=["compile"])
+    result = search([candidate("plain", options=["compile"]), graphs], factors(compile=0.8, graphs=0.5))
+    assert (result.chosen, result.switches()) == (set(), {"graphs"})
+    assert all("compile" in on for on in result.started if "graphs" in on)
+    change = Change("graphs", "Graphs", options=["--compile"])
+    assert heading.lines(Offer(switches=[change], dormant=[change], switched_ns=(10e6, 4e6)))[1:] == [
+        "With --compile on the command line, a step takes 4.00 ms instead of 10.0 ms.",
+        "In the patch, but only in effect with those: Graphs.",
+    ]
 
 
 def test_a_switch_that_won_against_one_disturbed_start_is_not_offered():
