@@ -123,6 +123,25 @@ def test_compiling_is_not_advised_where_layerdrop_ends_the_graph_at_each_layer(n
     assert action_on("trainer-summarize", "compile", name).verdict != "advised"
 
 
+@pytest.mark.parametrize("program", ["sample-replies", "translate", "llama-lora"])
+def test_branches_of_a_sampling_loop_or_before_the_layers_leave_compiling_advised(program):
+    assert measured(program, "compile") > 0.25
+    assert action_on(program, "compile").verdict == "advised"
+
+
+@pytest.mark.parametrize("name", ["before.trace.json.xz", "before.table.txt.xz"])
+@pytest.mark.parametrize("action", ["cuda-graph", "compile-graphs"])
+def test_a_range_allows_for_workers_that_are_just_behind_the_loop(action, name):
+    saving = action_on("res2net-workers", action, name).saving
+    assert saving.low <= measured("res2net-workers", action) < saving.expected / 2
+
+
+def test_grouped_filters_are_not_taken_for_long_ones():
+    """A table cuts the groups off a kernel's name."""
+    saving = action_on("regnet", "autocast").saving
+    assert saving.low <= measured("regnet", "autocast") <= saving.high + 0.03
+
+
 def test_a_table_of_batched_graphs_gets_no_cuda_graphs():
     assert action_on("molecule-property", "compile-graphs", "before.table.txt").verdict == "harmful"
 
@@ -166,6 +185,8 @@ def test_the_range_of_compiling_holds_the_worse_layout_for_depthwise_filters():
         ("mixture-of-experts", "compile"),
         ("plain-transformer", "tf32"),  # the host is the limit, and these change which calls it makes
         ("mask-rcnn", "channels-last"),
+        ("estimate-depth", "channels-last"),
+        ("neural-ode", "compile"),  # its solver branches on tensors
     ],
 )
 def test_an_action_that_cost_a_tenth_is_advised_from_neither_input(program, action, name):

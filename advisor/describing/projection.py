@@ -20,6 +20,7 @@ from advisor.results.limit import Bill
 from advisor.results.projection import Projection
 from advisor.results.step import Baseline
 from advisor.simulate import step_time
+from advisor.simulate.calibrate import possible_factors
 from advisor.simulate.projection import Asked, projected
 
 if TYPE_CHECKING:
@@ -68,7 +69,7 @@ def _memory(memory: "MemoryOptions", asked: Asked, options: Options) -> dict[str
 def of(run: Run, scenario: Scenario, ledger: Ledger, memory: "MemoryOptions | None", options: Options) -> Projection:
     model, asked, estimator = scenario.model, _asked(scenario.model, options), Estimator(scenario.model)
     low, likely, high = (projected(model, asked, level) for level in LEVELS)
-    there, factors = Scenario(likely, scenario.catalogue), model.calibration.host_factors
+    there, factors = Scenario(likely, scenario.catalogue), possible_factors(model)
     if asked.gpus:
         factors = tuple(factor * other for factor in factors for other in _ANOTHER_CPU)
     step, least, most = (

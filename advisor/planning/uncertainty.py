@@ -13,7 +13,7 @@ from advisor.model.step import StepModel
 from advisor.model.work import gpu_time
 from advisor.planning.scenario import Candidate
 from advisor.results.advice import Saving
-from advisor.simulate import step_time
+from advisor.simulate import from_workers, step_time
 from advisor.simulate.edits import Edits, apply
 
 Change = Callable[[Level], Edits]
@@ -46,6 +46,11 @@ def ranges() -> dict[str, Any]:
 def kind_of(model: StepModel) -> str:
     bound = "cpu" if sum(row.host for row in model.work) > _CPU_BOUND * gpu_time(model.work) else "gpu"
     return f"{bound}_{'timeline' if model.programs else 'summary'}"
+
+
+def _hides_workers(model: StepModel) -> bool:
+    """A profiler slows a CPU-bound loop and not its workers, so they may be just behind it, or the limit already."""
+    return bool(from_workers(model)) and not model.calibration.loader_period and kind_of(model).startswith("cpu")
 
 
 def fitted_range(
@@ -109,6 +114,8 @@ class Estimator:
         low, high = low - below * abs(low), high + above * abs(high) * (1 - abs(high) if high > 0 else 1)
         can_cost = any(change("low").can_cost for change in changes)
         low, high = fitted_range(low, expected, high, can_cost, *_widths(start, edits))
+        if start is self.model and _hides_workers(start):
+            low = min(low, 0.0)
         return Saving(low=round(low, 4) + 0.0, expected=round(expected, 4) + 0.0, high=round(high, 4) + 0.0)
 
 

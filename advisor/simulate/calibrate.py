@@ -12,6 +12,7 @@ _HIDDEN_HOST = 0.59 / 0.52  # the true part of an ordinary program's profiled ho
 _BARING_SYNCS = 16  # with so many, the GPU hides little of the host
 _SEARCHED, _HALVINGS = (0.1, 4.0), 14
 _CLOSE_ENOUGH = 0.03  # on a GPU-bound step every host factor fits, so ours is kept
+_GPU_SLACK = 0.1  # a GPU-bound step is timed this much longer for its clocks, its streams' overlap and a last sync
 _STARVED, _READY_BATCH_NS = 0.15, 2e6  # a wait of this part of the step, and longer than taking a ready batch
 
 
@@ -27,10 +28,20 @@ def _usual_factor(model: StepModel) -> float:
 
 def _host_factor(model: StepModel, wanted: float) -> float:
     (low, high), factor = _SEARCHED, model.calibration.host_factor
-    for _ in range(_HALVINGS) if abs(step_time(model) - wanted) > _CLOSE_ENOUGH * wanted else ():
+    ours = step_time(model)
+    hidden = step_time(model, low) > (1 - _CLOSE_ENOUGH) * ours
+    fits = -_CLOSE_ENOUGH <= 1 - ours / wanted <= (_GPU_SLACK if hidden else _CLOSE_ENOUGH)
+    for _ in () if fits else range(_HALVINGS):
         factor = (low * high) ** 0.5
         low, high = (factor, high) if step_time(model, factor) < wanted else (low, factor)
     return factor
+
+
+def possible_factors(model: StepModel) -> tuple[float, ...]:
+    """A stated step settles the host's pace only as far as the host shows in it."""
+    fit, step = model.calibration, step_time(model)
+    others = (fit.host_factor * factor for factor in _HOST_FACTORS if fit.stated_ns)
+    return *fit.host_factors, *(f for f in others if abs(step_time(model, f) - step) <= _CLOSE_ENOUGH * step)
 
 
 def _loading_for(model: StepModel, wait: float) -> StepModel:

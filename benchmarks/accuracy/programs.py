@@ -20,9 +20,8 @@ INPUTS = {"torch trace": "before.trace.json.xz", "torch table": "before.table.tx
 FIGURES = {"Mean error": (False, 0.1), "Median": (False, 0.2), "Constant guess": (False, 100), "In range": (True, 0),
            "Mean width": (False, 0.5), "Best picked": (True, 0), "Error together": (False, 0.2),
            "Faults": (False, 0)}  # fmt: skip
-SETS = ("unseen", "left out", "earlier", "tuning")
+SETS = ("unseen", "left out", "tuning", "unseen, after tuning")
 FIRST, LEFT_OUT = "first-estimates.json", Path(__file__).with_name("left-out.json")
-STORED = {"left out": LEFT_OUT, "earlier": LEFT_OUT.with_name("earlier.json")}  # first estimates of an earlier model
 ACTIONS = ("tf32", "autocast", "channels-last", "fused-optimizer", "compile", "cuda-graph", "compile-graphs")
 MATERIAL, HARM, LEEWAY, SILENCE = 0.05, -0.1, 0.02, (0.0, 0.0, 0.03)
 WORST = 10
@@ -130,11 +129,11 @@ def cases(unseen=False):
 def scored(name, file):
     if name == "unseen":
         found = {case: json.loads((case / FIRST).read_text("utf-8"))[file] for case in cases(unseen=True)}
-    elif name in STORED:
-        stored = json.loads(STORED[name].read_bytes())
+    elif name == "left out":
+        stored = json.loads(LEFT_OUT.read_bytes())
         found = {FIXTURES / "programs" / case: each[file] for case, each in stored.items()}
     else:  # half of those that were fitted are enough to show a fall
-        found = {case: todays(case, file) for case in cases()[::2]}
+        found = {case: todays(case, file) for case in (cases()[::2] if name == "tuning" else cases(unseen=True))}
     return Score((case.name, each, truth_of(case)) for case, each in found.items())
 
 

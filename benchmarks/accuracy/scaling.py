@@ -1,6 +1,7 @@
 """Score the projections to another batch and another GPU against timed steps, beside two naive guesses.
 
-    python -m benchmarks accuracy scaling [NAME ...]
+    python -m benchmarks accuracy scaling            today's model, on every case
+    python -m benchmarks accuracy scaling NAME...    store the projections of new cases, and print their first score
 
 "All scales" takes the step to follow the batch, or the memory's bandwidth.
 """
@@ -12,6 +13,7 @@ from statistics import mean
 import advisor
 from advisor.hardware.gpus import look_up
 from benchmarks import FIXTURES
+from benchmarks.accuracy.programs import FIRST
 
 CASES = FIXTURES / "scaling"
 
@@ -30,14 +32,26 @@ def questions(names):
             yield "other GPU", case, {"on_gpu": new.name}, truth(other)["step_ms"]["1"], old.bandwidth / new.bandwidth
 
 
+def todays(case, asked):
+    found = advisor.analyze(case / "trace.json.xz", step_time=f"{truth(case)['step_ms']['1']}ms", **asked).projection
+    return [time / 1e6 for time in (found.step_low_ns, found.step_ns, found.step_high_ns)]
+
+
+def first(case, asked):
+    stored, key = json.loads((case / FIRST).read_bytes()) if (case / FIRST).exists() else {}, str(*asked.values())
+    if key not in stored:  # a first projection is never replaced
+        stored[key] = todays(case, asked)
+        (case / FIRST).write_text(json.dumps(stored) + "\n", "utf-8")
+    return stored[key]
+
+
 def main():
-    scores = {}
-    for kind, case, asked, timed, factor in questions(sys.argv[1:]):
-        today = truth(case)["step_ms"]["1"]
-        found = advisor.analyze(case / "trace.json.xz", step_time=f"{today}ms", **asked).projection
-        errors = [abs(guess / timed - 1) for guess in (found.step_ns / 1e6, today, today * factor)]
-        scores.setdefault(kind, []).append([*errors, found.step_low_ns <= timed * 1e6 <= found.step_high_ns])
-        print(f"{kind:12}{case.parent.name:6}{case.name:24}{timed:7.1f} ms timed, {found.step_ns / 1e6:7.1f} projected")
+    scores, names = {}, sys.argv[1:]
+    for kind, case, asked, timed, factor in questions(names):
+        today, (low, likely, high) = truth(case)["step_ms"]["1"], (first if names else todays)(case, asked)
+        errors = [abs(guess / timed - 1) for guess in (likely, today, today * factor)]
+        scores.setdefault(kind, []).append([*errors, low <= timed <= high])
+        print(f"{kind:12}{case.parent.name:6}{case.name:24}{timed:7.1f} ms timed, {likely:7.1f} projected")
     for kind, rows in scores.items():
         ours, same, scaled, covered = map(mean, zip(*rows, strict=True))
         naive = f"nothing changes {same:.1%}, all scales {scaled:.1%}"

@@ -38,6 +38,18 @@ def test_the_host_does_not_shrink_on_a_faster_gpu(tmp_path):
     assert advice.projection.step_ns == pytest.approx(9.5e6, rel=0.01)
 
 
+def test_a_gpu_bound_step_that_is_timed_a_little_longer_is_not_blamed_on_the_host(tmp_path):
+    found = advisor.analyze(recorded(tmp_path, host=4000), batch_scale=0.5, step_time="10.6ms").projection
+    assert found.step_ns == pytest.approx(6.6e6, rel=0.02)
+
+
+def test_the_range_allows_for_a_host_whose_pace_the_stated_step_hides():
+    case = FIXTURES / "scaling/h100/beit-inference"
+    timed = json.loads((case / "truth.json").read_text())["step_ms"]
+    found = advisor.analyze(case / "trace.json.xz", step_time=f"{timed['1']}ms", batch_scale=0.5).projection
+    assert found.step_low_ns <= timed["0.5"] * 1e6 <= found.step_high_ns
+
+
 def test_more_bandwidth_leaves_a_matmul_alone_and_the_bill_is_the_projected_jobs(tmp_path):
     advice = advisor.analyze(recorded(tmp_path, **H100), on_gpu="H200", total_steps=360_000, price=2)
     step_ms = 6 + 4 * (0.65 * 3350 / 4800 + 0.35)
@@ -63,7 +75,7 @@ def test_recorded_memory_tells_whether_it_fits(tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("name", "scale"), [("vgg16", "0.5"), ("llama", "2"), ("llama-inference", "2"), ("opt", "0.5")]
+    ("name", "scale"), [("vgg16", "0.5"), ("llama", "2"), ("llama-inference", "2"), ("opt", "0.5"), ("bloom", "0.5")]
 )
 def test_a_timed_step_is_met(name, scale):
     case = FIXTURES / "scaling/h100" / name

@@ -1,3 +1,4 @@
+import re
 from functools import cached_property
 
 from advisor.actions.matmuls import Matmuls
@@ -18,6 +19,7 @@ _OFF_THE_FAST_PATH = 13  # launches that an attention layer then makes from Pyth
 _SHORTEST_PASS_NS, _SHORTEST_CAST_NS = 2000, 2500
 _PLANAR, _LONG_FILTER, _IMAGE_CHANNELS = 2, 7, 4  # the first layer of a ResNet has kernels of its own
 _HOPPER, _MOSTLY = 9.0, 3  # the fault was seen on no other GPU
+_GROUPED = re.compile(r"_g(?!1_)\d+_|Grouped")
 
 
 def _filter(row: Work) -> tuple[int, ...]:
@@ -35,8 +37,8 @@ class Cost(Matmuls):
 
     @cached_property
     def _avoids_hoppers_kernels(self) -> bool:
-        """cuDNN's newest kernels take only small filters, so older ones on that GPU hint at long ones."""
-        rows = self._rows(lambda row: row.category == "conv" and row.dtype == "tf32")
+        """cuDNN's newest kernels take only small, ungrouped filters, so older ones on that GPU hint at long ones."""
+        rows = self._rows(lambda row: row.category == "conv" and row.dtype == "tf32" and not _GROUPED.search(row.name))
         newest = gpu_time(row for row in rows if row.name.startswith("sm90"))
         return self.program.conv_dims == _PLANAR and 0 < _MOSTLY * newest < gpu_time(rows)
 

@@ -26,6 +26,10 @@ def _is_read(row: Work) -> bool:
     return row.kind == "copy" and not row.phase and (row.outer or row.op) in ("aten::item", "aten::_local_scalar_dense")
 
 
+def _is_branch(row: Work) -> bool:
+    return row.kind == "copy" and not row.phase and row.outer == "aten::is_nonzero"
+
+
 def _is_sized(row: Work) -> bool:
     return "dynamic_shape" in row.traits
 
@@ -80,18 +84,27 @@ class Cost(Physics):
         return _UNPLACED[self.level] * max(0, reads - _LOGGED) / (reads or 1)
 
     @cached_property
+    def _branches_in_model(self) -> float:
+        """Of the branches on a tensor. Compiled libraries skip a lone check, and a mask's break is counted already."""
+        part = 0.0 if self._tokens > 1 or self._between_layers(_is_sized) else self._between_layers(_is_branch)
+        return part if round(part * launches(self._rows(_is_branch))) > 1 else 0.0
+
+    @cached_property
     def _sizes_in_model(self) -> bool:
         return not self.step.programs or bool(self._between_layers(_is_sized))
 
     def breaks_blindly(self, row: Work) -> bool:
-        """The outcome of its break is unknown: layers take a shape from it, or a summary does not show where it lies"""
+        """Its break's outcome is unknown: layers take a shape from it or branch on it, or a summary hides its place"""
         if _is_sized(row):
             return self._sizes_in_model
+        if _is_branch(row):
+            return bool(self._branches_in_model)
         return _is_read(row) and not self.step.programs and bool(self._reads_in_model)
 
     def breaks(self, row: Work) -> float:
         """The graph breaks at it: a shape that depends on the data, or a value that the model reads"""
-        return (row.calls or 0) * (_is_sized(row) or (_is_read(row) and self._reads_in_model))
+        read = self._branches_in_model if _is_branch(row) else _is_read(row) and self._reads_in_model
+        return (row.calls or 0) * (_is_sized(row) or read)
 
     @cached_property
     def _breaks(self) -> float:
@@ -100,6 +113,8 @@ class Cost(Physics):
     @cached_property
     def _traced(self) -> float:
         """Each break ends a graph, and the few operators between two of them stay eager."""
+        if self.level == "low" and self._branches_in_model:  # a break inside a loop leaves its whole function eager
+            return _LEAST_REACH
         breaks, every = self._breaks, launches(self._launched)
         if self.program.recurrent and not self._recurs:  # without cuDNN, its operators look like any others
             breaks += launches(self._rows(lambda row: row.category == "recurrent"))
