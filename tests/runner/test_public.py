@@ -92,4 +92,5 @@ def test_no_change_but_more_workers_takes_a_step_below_the_pace_of_its_loader(tm
         ["compile-graphs", "loader-workers"],
     )
     assert advice.baseline.step_ns * advice.plan[0].left == pytest.approx(21.4e6, rel=0.01)
-    assert "workers need 21.4 ms" in advice.to_markdown()
+    report = advice.to_markdown()
+    assert ("workers need 21.4 ms" in report, "taken to keep up" in report) == (True, False)
