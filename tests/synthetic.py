@@ -153,6 +153,28 @@ def masks():
     return trace
 
 
+def blocking(blocks=True):
+    """Six products, each launched as under `CUDA_LAUNCH_BLOCKING=1`: the call outlasts its kernel."""
+    trace = Trace()
+    for _ in range(6):
+        with trace.range("aten::mm", "cpu_op"):
+            trace.think(20)
+            trace.launch(GEMM, 200)
+            if blocks:
+                trace.events[-2]["dur"] += 207
+                trace.think(207)
+    return trace
+
+
+def crawling(length=6000):
+    """Sums that move 48 MB each, at 8 GB/s by default."""
+    trace, inputs = Trace(), {"Input Dims": [[4_000_000], [4_000_000], []], "Input type": ["float", "float", "Scalar"]}
+    for _ in range(12):
+        with trace.range("aten::add", "cpu_op", **inputs):
+            trace.launch(ADD, length)
+    return trace
+
+
 def checkpoints():
     """Ten products, and then `torch.save` of twelve tensors."""
     trace = Trace()
@@ -229,5 +251,5 @@ if __name__ == "__main__":
     job(generated / "straggler", slow={2: 1400})
     job(generated / "slow-network", transfer=8000)
     job(generated / "accumulation", ranks=2, transfer=4000, passes=4)
-    for build in (pauses, first_wait, new_shapes, masks, uncached, checkpoints):
+    for build in (pauses, first_wait, new_shapes, masks, uncached, checkpoints, blocking, crawling):
         build().save(generated / f"{build.__name__}.trace.json.gz")

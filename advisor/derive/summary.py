@@ -156,7 +156,7 @@ def derive(profile: Profile, options: Options, notes: Notes) -> Run:
     if basis == "host" and not ranks and profile.tool != "torch" and whole.has_collectives:
         notes.warn("If several GPUs were traced, every time here is their sum. `--ranks N` gives those of one.")
     served = tuple(serving.from_summary(profile))
-    habits = replace(habits, decoding=serving.decoding(served))
+    habits = replace(habits, decoding=serving.decoding(served), tuner=profile.tuner())
     step = StepModel(tuple(rows), basis, capture, whole.gpu, whole.tooling, habits, JobFacts(ranks))
     run = Run(whole, step, profiled, engine=served)
     if whole.is_distributed or any(row.collective for row in rows):

@@ -7,6 +7,7 @@ from dataclasses import replace
 import polars as pl
 from msgspec import structs
 
+from advisor.common.names import LOADER
 from advisor.common.options import Options
 from advisor.common.words import code, duration, plural, short_name
 from advisor.derive import collectives, inventory, merge, signals
@@ -22,6 +23,7 @@ from advisor.derive.steps import stalls
 from advisor.derive.steps.from_timeline import Selection, select
 from advisor.model.compiler import Compiled
 from advisor.model.profile import HIDDEN_GRAPH, Profile
+from advisor.model.program import CLOCK_SLACK_NS
 from advisor.model.run import Idle, Inventory, Run, StepTime
 from advisor.model.step import Capture, Habits, JobFacts, StepModel
 from advisor.model.timeline import Timeline
@@ -30,6 +32,19 @@ from advisor.model.work import Work
 _KERNELS_A_GRAPH = 1.5  # nobody captures a graph of fewer
 _MUCH_OF_THE_RUN, _LITTLE_WORK = 0.3, 0.2
 _MOST_RECORDED = 200  # steps
+_TELLING_NS, _TELLING_KERNELS, _NEARLY_ALL = 50_000, 4, 0.9  # a shorter kernel may end within its launch anyway
+_LONG_LEAD_NS = 1e8
+
+
+def _launches_block(built: Built, kinds: list[str | None]) -> bool:
+    launches = (call for call, kind in zip(built.program.calls, kinds, strict=True) if kind == "launch")
+    held = [
+        call.start - CLOCK_SLACK_NS <= task.start and task.end <= call.end + CLOCK_SLACK_NS
+        for call in launches
+        for task in call.tasks
+        if task.end - task.start > _TELLING_NS
+    ]
+    return len(held) >= _TELLING_KERNELS and sum(held) >= _NEARLY_ALL * len(held)
 
 
 def _habits(built: Built, work: list[Work], events: Events, selection: Selection) -> Habits:
@@ -40,6 +55,7 @@ def _habits(built: Built, work: list[Work], events: Events, selection: Selection
         launches=(kinds.count("launch") + kinds.count("graph")) / program.steps or None,
         graphs=kinds.count("graph") / program.steps,
         varying=merge.varying(work, program.steps),
+        blocking=_launches_block(built, kinds),
         startup=built.startup,
         startup_name=built.startup_name,
         lone_stall=selection.lone_pause / (len(selection.steady) + 1),
@@ -161,6 +177,18 @@ def _without_start_up(timeline: Timeline, events: Events, notes: Notes) -> Event
     return prepare(later, timeline.places()[0])
 
 
+def _note_the_lead(events: Events, run: Run, selection: Selection, notes: Notes) -> None:
+    """A run without steps begins at its first launch, which may be the end of what was recorded."""
+    first = selection.every[0].start
+    before = events.context.filter(pl.col("start") < first, pl.col("kind").is_in(["op", "range"]))
+    if not before.height or (lead := first - before["start"].sort()[0]) < max(_LONG_LEAD_NS, run.profiled_step_ns or 0):
+        return
+    text = f"The trace's first {duration(lead)}, before any GPU work, are left out."
+    if any(LOADER.search(name) for name in before["name"].unique()):
+        text += " The data loader runs in them; record several warm steps to see whether it keeps up."
+    notes.warn(text)
+
+
 def _without_steps(run: Run, notes: Notes) -> Run:
     """Only the counts tell what recurs."""
     from advisor.derive import recurrence
@@ -179,7 +207,9 @@ def _without_steps(run: Run, notes: Notes) -> Run:
 def derive(profile: Profile, timeline: Timeline, options: Options, notes: Notes) -> Run:
     whole = inventory.take(profile, options, notes)
     events = _without_start_up(timeline, prepare(timeline, timeline.places()[0]), notes)
-    run = describe(whole, events, select(events, options, notes), notes)
+    run = describe(whole, events, selection := select(events, options, notes), notes)
+    if profile.tool == "torch" and not selection.repeats:
+        _note_the_lead(events, run, selection, notes)
     notes.derived("ranks", "the timeline holds one GPU")
     if (profile.world_size or 1) > 1:
         notes.warn(f"This is rank {profile.rank} of {profile.world_size:,}; the others were not given.")

@@ -191,7 +191,7 @@ def _no_gpu_data(model: StepModel) -> str:
         return (
             'These rows do not show the kernels\' own times. Print the table with `sort_by="self_device_time_total"`.'
         )
-    if model.capture.tool != "torch" and model.habits.launches:
+    if model.habits.launches and (model.capture.tool != "torch" or model.capture.timed):
         return "This profile holds the CPU's launch calls, but no kernels. Give the table of kernels with it."
     flag = "activities=[ProfilerActivity.CPU, ProfilerActivity.CUDA]"
     flag = 'Trainer(profiler="pytorch")' if model.capture.tool == "lightning" else flag

@@ -16,6 +16,11 @@ if TYPE_CHECKING:
 # paging: managed memory moved during kernels. python: a function. fallback: an operator that ran on the CPU instead.
 Side = Literal["gpu", "api", "op", "range", "os", "projection", "paging", "python", "fallback"]
 
+_FLUSH_NS, _TRIALS, _MUCH, _SOME = 10_000, 2_000, 0.3, 0.1
+_TUNERS = ("CachingAutotuner.", "InductorBenchmarker.", "TritonBenchmarker.")
+_ALGORITHMS = ("fft2d_", "winograd", "implicit_convolve", "explicit_convolve", "precomputed_convolve")
+_MOST_ALGORITHMS, _RARELY = 4, 2
+
 
 class Entry(NamedTuple):
     """One row of a summary."""
@@ -103,6 +108,7 @@ class RunOutline(NamedTuple):
     gpu_ns: int | None
     cpu_ns: int | None
     load: LoadTest | None
+    tuner: str | None = None
 
 
 @dataclass
@@ -143,3 +149,22 @@ class Profile:
 
     def entries(self, *sides: Side) -> list[Entry]:
         return [entry for entry in self.summary if not sides or entry.side in sides]
+
+    def tuner(self) -> str | None:
+        """Whose autotuning is much of a summary's GPU work: `Triton`, `Inductor` or `cuDNN`."""
+        kernels = self.entries("gpu")
+        total = self.stated_gpu_ns or sum(entry.time_ns or 0 for entry in kernels)
+        flushes = sum(entry.calls or 0 for entry in kernels if is_flush(entry.name, entry.time_ns, entry.calls))
+        if flushes > max(_TRIALS, _MUCH * sum(entry.calls or 0 for entry in kernels)):
+            return "Triton"
+        if any(e.name.startswith(_TUNERS) and (e.gpu_total_ns or 0) > _MUCH * total > 0 for e in self.summary):
+            return "Inductor"
+        # A model's layers choose a few algorithms and keep to them. A search runs every one, and the losers once.
+        tried = [(word, entry) for entry in kernels for word in _ALGORITHMS if word in entry.name]
+        once = sum(entry.time_ns or 0 for _, entry in tried if entry.calls and entry.calls <= _RARELY)
+        return "cuDNN" if len({word for word, _ in tried}) >= _MOST_ALGORITHMS and once > _SOME * total else None
+
+
+def is_flush(name: str, time: float | None, calls: float | None) -> bool:
+    """Before each trial, Triton's autotuner clears the L2 cache with an integer fill, which takes a while."""
+    return "FillFunctor<int>" in name and (time or 0) > _FLUSH_NS * (calls or 0) > 0

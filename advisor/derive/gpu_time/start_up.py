@@ -1,14 +1,13 @@
 """GPU work that happens once, where a summary recorded the whole process."""
 
+from advisor.common.doubts import Ambiguous
 from advisor.common.words import duration
 from advisor.derive.notes import Notes
 from advisor.derive.recurrence import Loop, large_calls, outlier
-from advisor.model.profile import Entry
+from advisor.model.profile import Entry, is_flush
 from advisor.model.run import Inventory
 from advisor.model.work import Work, gpu_time, is_training, launches
 
-_FLUSH = "FillFunctor<int>"
-_FLUSH_NS, _TRIALS, _OF_THE_LAUNCHES = 10_000, 2_000, 0.3  # the least; clearing the cache takes a while
 _TENSOR_COPY_NS = 5e6
 _NOTICED = 0.03  # of GPU time
 _FEW, _IN_ONE_CALL = 8, 2
@@ -53,11 +52,7 @@ def _without_first_collectives(rows: list[Work], whole: Inventory, notes: Notes)
 
 
 def _without_autotuning(rows: list[Work], notes: Notes) -> list[Work]:
-    """Before each trial, Triton's autotuner clears the L2 cache with an integer fill."""
-    flushes = [row for row in rows if _FLUSH in row.name and (row.mean or 0) > _FLUSH_NS]
-    often = launches(flushes) > max(_TRIALS, _OF_THE_LAUNCHES * launches(rows))
-    if not (often and any(row.library == "Triton" for row in rows)):
-        return rows
+    flushes = [row for row in rows if is_flush(row.name, row.time, row.calls)]
     # Short of memory, Inductor parks the inputs that a trial overwrites on the host, and brings them back each time.
     copies = [row for row in rows if row.direction in ("HtoD", "DtoH") and (row.mean or 0) > _TENSOR_COPY_NS]
     parked = copies if len({row.direction for row in copies}) > 1 else []
@@ -73,4 +68,8 @@ def _without_autotuning(rows: list[Work], notes: Notes) -> list[Work]:
 def set_aside(rows: list[Work], whole: Inventory, loop: Loop, notes: Notes) -> list[Work]:
     if not loop.marked:
         rows = _without_first_collectives(_without_loading(rows, whole, loop, notes), whole, notes)
-    return _without_autotuning(rows, notes)
+    if (tuner := whole.profile.tuner()) == "Triton":
+        return _without_autotuning(rows, notes) if any(row.library == "Triton" for row in rows) else rows
+    if tuner:
+        notes.warn(Ambiguous("Totals that include autotuning cannot be compared with another run's."))
+    return rows

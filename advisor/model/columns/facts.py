@@ -29,6 +29,8 @@ _STEP = {
     "closing_name": text("Its call"),
     "startup": number("One-off runtime calls, over the whole capture", "ns"),
     "startup_name": text("The longest of them"),
+    "tuner": text("Whose autotuning a summary seems to hold: `Triton`, `Inductor` or `cuDNN`"),
+    "blocking": flag("On a timeline, launch calls return only when their kernels end"),
 }
 GPU_FACTS = {
     "name": text("As the profile or `--gpu` gives it"),
