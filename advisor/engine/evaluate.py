@@ -166,7 +166,7 @@ class Evaluator:
         return found
 
     def _parsed(self, ask: Ask, of_rows: bool, kinds: Collection[str]) -> Node:
-        node = parsed(ask.sql, self._kind, ask.binding.logic.scope, ask.level)
+        node = parsed(ask.sql, self._kind, ask.binding.logic.scope.seen_by(ask.sql), ask.level)
         if node.type and node.type not in kinds:
             wanted = "a number" if "number" in kinds else "true or false"
             raise ValueError(f"must be {wanted}, but gives {'text' if node.type == 'text' else 'a number'}")

@@ -21,6 +21,11 @@ class Scope(NamedTuple):
     matches: frozenset[str]
     lets: tuple[tuple[str, tuple[str, ...]], ...]  # each with its SQL for every level; it may use those before it
 
+    def seen_by(self, sql: str) -> "Scope":
+        """SQL that names only columns means the same in every file, so it is parsed once."""
+        own = "." in sql or any(let.lower() in sql.lower() for let, _ in self.lets)
+        return self if own else Scope(frozenset(), ())
+
 
 def _bare(table: str, scope: Scope, level: Level, name: str) -> Node:
     for position, (let, sql) in enumerate(scope.lets):
