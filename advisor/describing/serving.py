@@ -52,7 +52,7 @@ def _load(test: LoadTest, facts: LoadFacts) -> Load:
         max_concurrency=test.max_concurrency,
         input_tokens=test.input_tokens and test.input_tokens / test.requests,
         output_tokens=test.output_tokens / test.requests,
-        tokens_per_second=test.output_tokens * _SECOND / test.duration_ns,
+        tokens_per_second=test.tokens_per_second,
         first_token=_percentiles(test.first_token),
         per_token=_percentiles(test.per_token),
         between_tokens=_percentiles(test.between_tokens),

@@ -100,6 +100,7 @@ class Edit(Effects):
     reach: Range | None = None
     set: dict[str, str | bool | float] = {}
     add: NewWork | None = None
+    required: bool = False  # if its match has no row, the saving is unknown and not zero
 
     @model_validator(mode="after")
     def _does_something(self) -> Self:

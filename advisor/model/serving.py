@@ -3,6 +3,7 @@
 from typing import Literal, NamedTuple
 
 Phase = Literal["prefill", "mixed", "decode"]
+AS_FAST = 0.96  # of a throughput, for another to be about the same
 
 
 class Batch(NamedTuple):
@@ -44,6 +45,10 @@ class LoadTest(NamedTuple):
     end_to_end: Latency
     streamed: bool  # if not, the first token came with all the others, and nothing is known of the later ones
     speculates: bool
+
+    @property
+    def tokens_per_second(self) -> float:
+        return self.output_tokens * 1e9 / self.duration_ns
 
 
 class LoadFacts(NamedTuple):

@@ -60,6 +60,8 @@ class Candidate(Struct, frozen=True, eq=False):
 
     @property
     def has_edits(self) -> bool:
+        if any(edit.required and not part.binding.rows[edit.on] for part in self.parts for edit in part.edits):
+            return False
         return bool(self.remedy.edit or (self.shared and self.shared.includes))
 
     @property

@@ -49,7 +49,7 @@ def add(parts: list[Profile], lines: list[Line]) -> None:
         f"line {grid.header.number} ({code(', '.join([*filter(None, grid.headings)][:3])[:60])})"
         for grid in grids.find(lines)
         if len(grid.rows) > 1 and words(grid.header.text) not in read and not _NO_LOSS.search(grid.header.text)
-        if not any(line.number in used for line, _ in grid.rows)
+        if not any(line.number in used for line in (grid.header, *(line for line, _ in grid.rows)))
         if _OF_TIMES.search(f"{grid.header.text} {grid.rows[0][0].text}")
         and not any(map(_A_FIGURE.fullmatch, grid.headings))
     ]

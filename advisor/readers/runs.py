@@ -9,6 +9,7 @@ from advisor.common.doubts import Ambiguous
 from advisor.common.words import plural
 from advisor.errors import AdvisorError
 from advisor.model.profile import Entry, Profile, RunOutline
+from advisor.model.serving import AS_FAST
 
 # The rank of an adapter or a factorization is no process, and a number with a leading zero after "gpu" is a date.
 _RANK = re.compile(
@@ -224,7 +225,15 @@ def _runs(parts: list[Profile]) -> list[Profile]:
 
 
 def _usual(runs: list[Profile], times: list[int]) -> int:
-    """The first with GPU data, unless it is next to nothing, or the warm-up of one program's repeats."""
+    """The first with GPU data, unless it is next to nothing, or the warm-up of one program's repeats.
+
+    Of a sweep over a server's load, the lightest load that reaches the highest throughput.
+    """
+    tests = [run.load for run in runs if run.load]
+    loads = [(test.offered_rate or math.inf, test.max_concurrency or math.inf) for test in tests]
+    if len(tests) == len(runs) and len(set(loads)) > 1:
+        enough = AS_FAST * max(test.tokens_per_second for test in tests)
+        return min((load, at) for at, load in enumerate(loads) if tests[at].tokens_per_second >= enough)[1]
     first = next((index for index, run in enumerate(runs) if times[index] or run.entries("gpu")), 0)
     if times[first] < _A_SELF_TEST * max(times):
         return times.index(max(times))
@@ -250,7 +259,7 @@ def combine(parts: list[Profile], number: int | None) -> Profile:
     if len(runs) > 1:
         line = next((f" (from line {entry.line})" for entry in run.entries() if entry.line), "")
         run.warnings.insert(0, several(len(runs), index + 1, line, picked=number is not None))
-        named = len({each.label for each in runs} - {""}) == len(runs)
+        named = bool(run.load) or len({each.label for each in runs} - {""}) == len(runs)
         run.runs = tuple(
             RunOutline(
                 each.label * named, each is run, time // n or None, (each.stated_host_ns or 0) // n or None, each.load

@@ -28,6 +28,7 @@ class ListedRun(Part):
     max_concurrency: int | None = None
     served_rate: float | None = None
     tokens_per_second: float | None = None
+    failed_share: float | None = None  # of the requests sent
     request_ns: int | None = None
     first_token_ns: int | None = None
     per_token_ns: int | None = None

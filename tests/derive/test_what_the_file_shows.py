@@ -66,12 +66,16 @@ def test_what_a_rank_takes_beyond_the_quickest_is_waiting(advise):
     assert "In a step" not in advice.to_markdown()
 
 
-def lightning(batches, step):
+IDLE_ROWS = "   1    0.000    0.000    0.000    0.000 loop.py:9(check)\n" * 6
+
+
+def lightning(batches, step, *more):
     text = "FIT Profiler Report\n"
     for name, calls, seconds in [
         ("run_training_epoch", None, 2 * step),
         ("run_training_batch", None, 1.25 * step),
         ("[Strategy]SingleDeviceStrategy.training_step", batches, step),
+        *more,
     ]:
         text += f"Profile stats for: {name}\n   90 function calls in {seconds:.3f} seconds\n\n"
         text += "   ncalls  tottime  percall  cumtime  percall filename:lineno(function)\n"
@@ -87,6 +91,15 @@ def test_lightnings_reports_are_separate_runs_of_counted_steps(advise):
     assert (len(advice.runs), advice.baseline.steps, advice.baseline.basis_ns) == (2, 50, 640e6)
     assert "training_step` takes 50% of" in advice.to_markdown()
     assert "ncu" not in advice.to_markdown()
+
+
+def test_a_hook_that_is_as_long_as_the_step_does_not_contain_it(advise):
+    backward, hook = "[Strategy]SingleDeviceStrategy.backward", "[Callback]TQDMProgressBar.on_train_batch_end"
+    optimizer = ("[LightningModule]Net.optimizer_step", 10, 5)
+    text = lightning(10, 4, optimizer, (backward, 10, 0.9), (hook, 10, 5.1)).replace("8.000", "10.200")
+    advice = advise(text.replace("Profile stats", "\n\n\nProfile stats").replace("(run)\n", "(run)\n" + IDLE_ROWS))
+    assert advice.to_markdown().startswith(f"# `{hook}` takes 50% of")
+    assert "Not used" not in advice.to_markdown()
 
 
 def test_nvprofs_runs_are_named_by_their_commands(advise):

@@ -68,7 +68,7 @@ def test_prefills_that_interrupt_decoding_are_not_a_queue():
 
 
 def test_a_sweep_holds_several_runs(tmp_path):
-    first, second = (advisor.analyze(SERVING / "sglang-sweep.jsonl", run=run) for run in (None, 2))
+    first, second = (advisor.analyze(SERVING / "sglang-sweep.jsonl", run=run) for run in (1, 2))
     assert (first.serving.token_ns, second.serving.token_ns, first.findings) == (12e6, 14e6, [])
     assert "2 separate runs" in " ".join(first.warnings)
     (tmp_path / "log").write_text(TEXT + TEXT.replace("12.0", "15.0"))
@@ -80,8 +80,34 @@ def test_a_sweep_holds_several_runs(tmp_path):
     )
 
 
+def sweep(path, *runs):
+    """Each is a framework, the requests a second offered and served, and the requests lost."""
+    base = {key: value for key, value in SAVED.items() if key not in ("output_throughput", "failed")}
+    records = [
+        base
+        | {"framework": name, "request_rate": offered, "duration": 600 / served, "num_prompts": 600 + lost}
+        | {"mean_ttft_ms": 150 if offered <= served else 30_000}
+        for name, offered, served, lost in runs
+    ]
+    path.write_text(json.dumps(records))
+    return advisor.analyze(path).to_markdown()
+
+
+def test_a_sweep_leads_with_where_it_saturates(tmp_path):
+    page = sweep(tmp_path / "runs.json", ("a", 1, 1, 0), ("a", 5, 5, 0), ("a", 9, 5.1, 0), ("b", 9, 4, 200))
+    assert page.startswith("# Run 2 of 4 · Throughput levels off at about 5 requests a second")
+    assert "did not complete, and are in no figure: 25% in run 4 (`b`)" in page
+    assert "not its capacity" not in page
+
+
+def test_a_sweep_that_still_rises_shows_no_capacity(tmp_path):
+    page = sweep(tmp_path / "runs.json", ("a", 1, 1, 0), ("a", 5, 5, 0))
+    assert page.startswith("# Run 2 of 2 · Decoding")
+    assert "not its capacity" in page
+
+
 def test_the_floor_is_the_weights_over_the_bandwidth():
-    advice = advisor.analyze(SERVING / "sglang-sweep.jsonl", gpu="H200", model_size="24GB")
+    advice = advisor.analyze(SERVING / "sglang-sweep.jsonl", gpu="H200", model_size="24GB", run=1)
     assert (advice.serving.floor_ns, "takes 2.4 times that" in advice.to_markdown()) == (5e6, True)
     too_large = advisor.analyze(SERVING / "sglang-sweep.jsonl", gpu="H200", model_size="140GB")
     assert "what one GPU reads" in too_large.to_markdown()

@@ -15,6 +15,7 @@ from advisor.model.work import ON_GPU, VENDORS, Work, launches, occupied
 _MOST_ROWS, _FEW_CALLS = 30, 10
 _NO_WORK_NS = 1_000_000  # single runtime calls that take less in all only set the GPU up
 _CUT = 2  # times the rows' own time, in a row that encloses others
+_A_HOOK = re.compile(r"\bon_\w+$")  # it holds no part of the step, even where those add up to it
 _OF_A_GPU = re.compile(r"(?i)cudnn|cublas|miopen|(?:cuda|hip)Launch")
 
 
@@ -98,6 +99,10 @@ def items(run: Run, host_bound: bool, stepped: bool) -> tuple[Timers, str | None
         if (time := entry.length)
     ]
     if readings and (whole := profile.stated_host_ns) and profile.tool == "lightning":  # its actions nest
-        rows = (row._replace(share=min(1, row.time / whole)) for row in timers(readings).rows if row.phase != "rest")
+        rows = (
+            row._replace(share=min(1, row.time / whole), leaf=row.leaf or bool(_A_HOOK.search(row.name)))
+            for row in timers(readings).rows
+            if row.phase != "rest"
+        )
         return Timers(tuple(rows), whole), "the host's recorded time"
     return (timers(readings), "the time in ranges" if stepped else None) if readings else None

@@ -35,6 +35,7 @@ _KEYS = {
     "accept length": "accept_length",
     "acceptance length": "accept_length",
 }
+_NAMES = ("label", "framework", "backend", "model_id")  # the first that differs tells saved runs apart
 _OPENING = frozenset({"completed", "duration"})
 _SETTINGS = ("request_rate", "max_concurrency")  # vLLM prints them before the run, and again in its result
 _TINY, _HUGE = 1e-6, 1e30  # beyond these, arithmetic on a figure could overflow
@@ -149,12 +150,13 @@ def _load_test(record: Mapping[str, object]) -> LoadTest:
     return test
 
 
-def _profile(record: Mapping[str, object], format: str) -> Profile:
+def _profile(record: Mapping[str, object], format: str, label: str = "") -> Profile:
     # Either tool can drive either server, so the backend goes first.
     backend = str(record.get("backend"))
     server = next((name for name in ("sglang", "vllm") if name in backend), None)
     server = server or ("sglang" if "total_output_tokens_retokenized" in record else "vllm")
-    return Profile("benchmark", format, subject=server, sections=frozenset({"load"}), load=_load_test(record))
+    load = _load_test(record)
+    return Profile("benchmark", format, subject=server, sections=frozenset({"load"}), load=load, label=label)
 
 
 def _compared(columns: dict[str, LoadTest]) -> Profile:
@@ -164,7 +166,7 @@ def _compared(columns: dict[str, LoadTest]) -> Profile:
         first, later = (latency.mean_ns or latency.median_ns or 0 for latency in (test.first_token, test.per_token))
         parts = {"first token": first, "decoding": later * max(0, test.output_tokens / test.requests - 1)}
         readings += [Reading(part, time, 1, 0, variant=name) for part, time in parts.items() if time]
-    rates = (f"{code(name)} {count(test.output_tokens * _SECOND / test.duration_ns)}" for name, test in columns.items())
+    rates = (f"{code(name)} {count(test.tokens_per_second)}" for name, test in columns.items())
     warning = f"Each column is a run, and the times are of its mean request. Tokens a second: {listing([*rates])}."
     return Profile("timers", "durations", readings=readings, sections=frozenset({"durations"}), warnings=[warning])
 
@@ -172,7 +174,8 @@ def _compared(columns: dict[str, LoadTest]) -> Profile:
 def read(content: Content) -> list[Profile]:
     saved = [record for document in content.json.documents for record in _saved(document)]
     if saved:
-        return [_profile(record, "serving-json") for record in saved]
+        names = next((each for key in _NAMES if len({*(each := [str(r.get(key) or "") for r in saved])}) > 1), None)
+        return [_profile(record, "serving-json", names[at][:60] if names else "") for at, record in enumerate(saved)]
     columns = _columns(content.lines) or {"": content.lines}
     printed = [(name, cells) for name, lines in columns.items() for cells in _printed(lines) if cells.keys() & _OPENING]
     profiles = [_profile(_numbers(cells), "serving-text") for _, cells in printed]

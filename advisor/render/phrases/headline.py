@@ -2,7 +2,7 @@
 
 from advisor.common.words import Markdown, code, cut, duration, escape, listing
 from advisor.render.agenda import Agenda
-from advisor.render.phrases import budget, counters, serving
+from advisor.render.phrases import budget, counters, runs, serving
 from advisor.render.phrases.amounts import (
     after,
     capital,
@@ -149,7 +149,7 @@ def _of_a_benchmark(advice: Advice, agenda: Agenda) -> str:
 
 def _verdict(advice: Advice, agenda: Agenda) -> str:
     if advice.serving and advice.serving.load:
-        return serving.verdict(advice.serving.load)
+        return runs.saturation(advice.runs) or serving.verdict(advice.serving.load)
     if counters.are_all(advice):
         return counters.verdict(advice)
     if advice.variants:
@@ -267,7 +267,7 @@ def _outlook(advice: Advice, agenda: Agenda) -> str:
 def opening(advice: Advice, agenda: Agenda) -> Markdown:
     baseline = advice.baseline
     if advice.serving and advice.serving.load:
-        return serving.opening(advice.serving, advice.serving.load)
+        return serving.opening(advice.serving, advice.serving.load, bool(runs.saturation(advice.runs)))
     if agenda.is_unfit or (advice.variants and not agenda.steps):
         first = _outlook(advice, agenda)
     elif _is_outweighed(advice):

@@ -21,16 +21,16 @@ def verdict(load: Load) -> str:
     return f"{part} is {'nearly all' if percent(share) == percent(1) else percent(share)} of a request's time"
 
 
-def _pace(load: Load) -> str:
+def _pace(load: Load, levels_off: bool) -> str:
     """What the throughput is a figure of."""
     served = load.served_rate / load.offered_rate if load.offered_rate else math.inf
     if served <= _KEPT_UP[1] and not load.saturated:
-        spare = "; that is not its capacity" * (served >= _KEPT_UP[0])
+        spare = "; that is not its capacity" * (served >= _KEPT_UP[0] and not levels_off)
         return f", with {count(load.offered_rate)} request{'s' * (load.offered_rate != 1)} a second offered{spare}"
     return f", at a concurrency of {count(load.max_concurrency)}" if load.max_concurrency else ""
 
 
-def opening(serving: Serving, load: Load) -> Markdown:
+def opening(serving: Serving, load: Load, levels_off: bool) -> Markdown:
     later = f" and each later one {duration(serving.token_ns)} (TPOT)" if serving.token_ns else ""
     which = "a typical" if load.requests > 1 else "the one"
     latency = (
@@ -43,9 +43,8 @@ def opening(serving: Serving, load: Load) -> Markdown:
     if load.requests == 1:
         rate = count(load.tokens_per_second)
         return Markdown(f"{latency} That is {rate} tokens a second for a single stream, and no load test.{failed}")
-    return Markdown(
-        f"{latency} In all, the server generates {count(load.tokens_per_second)} tokens a second{_pace(load)}.{failed}"
-    )
+    rate = f"{count(load.tokens_per_second)} tokens a second{_pace(load, levels_off)}"
+    return Markdown(f"{latency} In all, the server generates {rate}.{failed}")
 
 
 def engine_line(serving: Serving) -> Markdown:

@@ -14,7 +14,7 @@ _OWN_TRACEBACK = "Traceback (most recent call last):"  # Dynamo's, after the use
 _EXCEPTION = re.compile(r"^torch\.[\w.]{1,80}: ", re.MULTILINE)
 _REASON_ENDS = re.compile(
     r"User code traceback:|User Stack:|from user code:|Stack variable source|\*\*\* While handling"
-    r"|Most recent bytecode|Set TORCH|You can suppress"
+    r"|Most recent bytecode|Set TORCH|You can suppress|\AGraph break[^\n]{0,30} user code at"
 )
 _PREAMBLE = re.compile(
     r"(?:Encountered graph break|Failed to handle graph break|Attempted to fall ?back|Unsupported:(?= ))"
