@@ -8,7 +8,9 @@ _SECOND = 1e9
 
 
 def _listed(number: int, run: RunOutline) -> ListedRun:
-    row = ListedRun(number=number, used=run.used, name=run.name or None, gpu_ns=run.gpu_ns, cpu_ns=run.cpu_ns)
+    row = ListedRun(
+        number=number, used=run.used, name=run.name or None, gpu_ns=run.gpu_ns, cpu_ns=run.cpu_ns, tuner=run.tuner
+    )
     if not (test := run.load):
         return row
     first, later = (each.median_ns for each in (test.first_token, test.per_token))

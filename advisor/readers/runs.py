@@ -261,11 +261,9 @@ def combine(parts: list[Profile], number: int | None) -> Profile:
         run.warnings.insert(0, several(len(runs), index + 1, line, picked=number is not None))
         named = bool(run.load) or len({each.label for each in runs} - {""}) == len(runs)
         run.runs = tuple(
-            RunOutline(
-                each.label * named, each is run, time // n or None, (each.stated_host_ns or 0) // n or None, each.load
-            )
+            RunOutline(each.label * named, each is run, time // n or None, cpu // n or None, each.load, each.tuner())
             for each, time in zip(runs, times, strict=True)
-            if (n := each.ranks or 1)
+            for n, cpu in [(each.ranks or 1, each.stated_host_ns or 0)]
         )
     elif len(parts) > 1 and not run.ranks:
         run.notes.append(f"joined {len(parts)} tables of one run, counting repeated rows once")

@@ -24,6 +24,7 @@ class ListedRun(Part):
     name: str | None
     gpu_ns: int | None
     cpu_ns: int | None
+    tuner: str | None = None  # whose autotuning it seems to hold
     offered_rate: float | None = None
     max_concurrency: int | None = None
     served_rate: float | None = None

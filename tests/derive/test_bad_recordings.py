@@ -96,3 +96,19 @@ def test_a_sync_inside_pytorch_gets_its_own_fix(tmp_path, outer, beside, said):
                         trace.sync()
     fix = next(f.fix for f in advisor.analyze(trace.save(tmp_path / "t.json")).findings if f.rule == "host-sync")
     assert {words for words in ("fused=True", "`_ex`") if words in fix} == said
+
+
+def test_a_run_with_autotuning_is_compared_with_no_other_in_its_file(advise):
+    text = advise(f"{compiled(1)}\n{compiled(800)}").to_markdown()
+    assert "Run 2 seems to hold Inductor's autotuning" in text
+    assert "less GPU time" not in text
+
+
+def test_a_footer_with_cuda_time_is_gpu_data(advise):
+    advice = advise(
+        f"{COLUMNS}Memcpy HtoD (Pinned -> Device)  0.000us  0.000us  60.000us  60.000us  20\n"
+        "cudaLaunchKernel  2.000ms  2.000ms  0.000us  0.000us  200\n"
+        "Self CPU time total: 2.000ms\nSelf CUDA time total: 60.000us\n"
+    )
+    assert "but no kernels" in advice.to_markdown()
+    assert "no GPU data" not in advice.to_markdown()

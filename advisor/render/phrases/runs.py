@@ -77,6 +77,12 @@ def compared(runs: list[ListedRun]) -> Markdown:
     match runs:
         case _ if all(run.tokens_per_second for run in runs):
             return Markdown(_of_a_server(runs) + _failures(runs) + more)
+        case _ if tuned := [run for run in runs if run.tuner]:
+            which = "Every run" if len(tuned) == len(runs) else capital(name(tuned[0]))
+            return Markdown(
+                f"{which} seems to hold {tuned[0].tuner}'s autotuning, so these times cannot be compared. "
+                f"Record again after warm-up.{more}"
+            )
         case [first, second]:
             return Markdown(_of_a_pair(first, second))
     return Markdown(more.strip())
