@@ -170,10 +170,10 @@ def _timed_rows(move: Move, told: Sequence[Verdict[Rule]]) -> set[int]:
 
 
 def _is_evidenced(move: Move, rows: set[int]) -> bool:
-    """Whether the rows take as long as the saving, and lose most of it."""
+    """Whether the rows take as long as the saving, and lose most of it. Of kernels, evidence gives the GPU's time."""
 
     def time(work: Sequence[Work]) -> float:
-        on_host = sum(work[row].host for row in rows if work[row].kind != "kernel")
+        on_host = 0 if any(work[row].kind == "kernel" for row in rows) else sum(work[row].host for row in rows)
         return max(on_host, sum(work[row].unhidden for row in rows))
 
     before = time(move.before.model.work)
