@@ -6,6 +6,7 @@ from collections.abc import Callable, Sequence
 from contextlib import ExitStack, closing
 
 import torch
+from torch._functorch import config
 from torch.utils._pytree import tree_map_only
 
 from advisor.actions.switch import Program
@@ -78,7 +79,8 @@ def _restorer(program: Program) -> Callable[[], None]:
 def _try(program: Program, clock: Clock, run: Record, folder: Folder, budget_s: float) -> Steps[None]:
     restore = _restorer(program)
     try:
-        with undone(folder.path), route_updates(program):
+        # For the cache, see `launch.environment.CHANGED`.
+        with undone(folder.path), route_updates(program), config.patch(enable_autograd_cache=False):
             trials = Trials(program, clock, run, time.time() + budget_s, lambda: None, lambda _: restore())
             yield from Search(trials, run).race()
     finally:

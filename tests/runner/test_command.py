@@ -158,3 +158,19 @@ def test_steps_from_before_training_are_called_so(tmp_path):
     status, output, _ = python(tmp_path, "-m", "advisor", "run", "train.py")
     assert status == 0
     assert "optimizer had not stepped yet" in output
+
+
+def test_a_notebooks_trials_skip_the_cache_that_confuses_autocasts_types():
+    import torch
+    from torch._functorch import config
+
+    model, seen = torch.nn.Linear(4, 4), []
+    optimizer = torch.optim.Adam(model.parameters())
+
+    def step():
+        seen.append((bool(optimizer.param_groups[0]["fused"]), config.enable_autograd_cache))
+        model(torch.ones(4)).sum().backward()
+        optimizer.step()
+
+    advisor.run(step, trials="fused-optimizer")
+    assert ({cached for fused, cached in seen if fused}, seen[-1]) == ({False}, (False, True))
