@@ -14,13 +14,12 @@ from advisor.derive.steps import serving
 from advisor.model.profile import Profile
 from advisor.model.run import Inventory, Run
 from advisor.model.step import Basis, Capture, Habits, JobFacts, StepModel
-from advisor.model.work import Work, gpu_time, host_waits, is_training, launches, occupied, sync_points
+from advisor.model.work import WAIT_LATENCY_NS, Work, gpu_time, host_waits, is_training, launches, occupied, sync_points
 
 _BEYOND_THE_RANGE = 1.05  # a host that waits for the GPU in every step cannot trail it by more
 _AROUND_THE_RUN = (0.95, 1.5)  # a shorter range holds a part of it, and a longer one may hold start-up
 _HOST_MATTERS = 0.8  # of GPU time; a host that works less is not the limit
 _CLEARLY = 1.25  # the same, where the runtime's rows are missing, so that the host's waits are a guess
-_A_WAITS_LATENCY_NS = 20_000
 _TIMED = 0.3  # of the launches
 _FEW_KERNELS, _FIRST_CALLS_NS = 10, 5e7  # around so few, this much of the host's time is first calls and the profiler
 
@@ -67,7 +66,7 @@ def _migrations(profile: Profile) -> list[Work]:
 
 def _threads(rows: list[Work]) -> float:
     """A summary adds up the calls of all threads. One thread cannot wait for longer than the GPU works."""
-    most = occupied(rows) + _A_WAITS_LATENCY_NS * sync_points(rows)
+    most = occupied(rows) + WAIT_LATENCY_NS * sync_points(rows)
     return max(1, host_waits(rows) // most) if most and gpu_time(rows) else 1
 
 

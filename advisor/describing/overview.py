@@ -8,7 +8,7 @@ from advisor.common.options import Options
 from advisor.common.words import code, duration, listing
 from advisor.model.run import Idle, Run
 from advisor.model.step import StepModel
-from advisor.model.work import gpu_time, host_waits, occupied, sync_points, unexplained_waits
+from advisor.model.work import WAIT_LATENCY_NS, gpu_time, host_waits, occupied, sync_points, unexplained_waits
 from advisor.planning.scenario import Scenario
 from advisor.planning.uncertainty import Estimator
 from advisor.results import advice
@@ -23,7 +23,6 @@ _HOST_BUSY = 0.8  # a host this busy leaves no slack
 _GPU_WAITS, _GPU_WAITS_FOR_A_BUSY_HOST = 0.7, 0.85  # a GPU that is busy for less is waiting for the host
 _COMMUNICATING, _COPYING, _COMPUTING = 0.3, 0.4, 0.8
 _OVERHEAD = 1.1  # a recorded step this much longer than the true one is worth a warning
-_A_WAITS_LATENCY_NS = 20_000
 _TOO_SHORT, _TOO_LONG = 0.9, 1.3  # a stated step, against the GPU's work and against the recorded step
 _MOSTLY_PRODUCTS = 0.4  # of GPU time; only then are missing shapes worth a line
 
@@ -149,7 +148,7 @@ def _long_waits(model: StepModel, found: Baseline) -> list[str]:
     if model.basis == "step" or model.capture.hidden or not model.capture.gpu or not unexplained_waits(model.work):
         return []
     recorded = 0 if found.steps or (found.ranks or 1) > 1 else found.gpu_time_ns or 0  # with what was set aside
-    if host_waits(model.work) < recorded * _OVERHEAD + _A_WAITS_LATENCY_NS * sync_points(model.work):
+    if host_waits(model.work) < recorded * _OVERHEAD + WAIT_LATENCY_NS * sync_points(model.work):
         return []
     waited, busy = duration(host_waits(model.work)), duration(occupied(model.work))
     return [

@@ -28,6 +28,7 @@ ON_GPU = ("kernel", "copy", "memset")
 FUSABLE = frozenset({"elementwise", "cast", "reduce", "fill"})
 PRODUCTS = frozenset({"gemm", "conv", "attention"})
 VENDORS = frozenset({"cuBLAS", "cuDNN", "cuFFT", "cuSOLVER", "cuSPARSE", "rocBLAS", "MIOpen"})  # no user can edit these
+WAIT_LATENCY_NS = 20_000  # by which a wait may outlast the work that it waits for
 _LATENCY = 1.25
 # The fields that grow with the amount of work: they add when rows merge, and divide when a row is split.
 AMOUNTS = (

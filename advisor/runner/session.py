@@ -16,11 +16,10 @@ from advisor.runner.host import Host
 from advisor.runner.manifest import Stop, actions_of
 from advisor.runner.search import Search
 from advisor.runner.steps import LONG_GENERATION, Watcher, in_backward, mark_steps
-from advisor.runner.trials import Trials
+from advisor.runner.trials import STARVED, Trials
 
 HEARTBEAT_S = 1  # the supervisor takes a manifest that stops changing for a hang
 PATIENCE_S = 60  # for an optimizer's first step, beyond the calls that a validation may take
-STARVED = 0.15  # a step that waits longer for data shows the pace of the loader as it is
 MOVED_ON = 64  # steps of other optimizers in a row: the next fold or phase has begun
 
 
@@ -123,7 +122,7 @@ class Session:
         yield from capture.trace(program, clock, run, folder)
         if self._compiler:
             self._compiler.save(folder)
-        if run.loading < STARVED:
+        if run.loading < STARVED:  # or else the step itself shows the pace
             run.doing = "timing the loader"
             self._beat()
             run.pace_ns = clock.pace_ns()

@@ -55,7 +55,7 @@ def _loading_for(model: StepModel, wait: float) -> StepModel:
 
 
 def _paced(model: StepModel, step_ns: float | None) -> StepModel:
-    """Workers that fall behind set the pace: whatever else is saved is spent waiting for them. Others may yet."""
+    """No step is shorter than its workers need: their measured pace, or the step itself if they fall behind."""
     rows = from_workers(model)
     wait = sum(row.host for row in rows)
     if step_ns and wait and (pace := model.tooling.loader_pace):
