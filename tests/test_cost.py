@@ -50,7 +50,7 @@ CASES = {
     ),
     "trace with shapes": (
         FIXTURES / "memory/healthy/llama/before.shapes-trace.json.xz",
-        {"modules": 235, "parses": 560, "patterns": 186, "queries": 1850, "scenarios": 27, "replays": 90},
+        {"modules": 235, "parses": 560, "patterns": 186, "queries": 1855, "scenarios": 27, "replays": 90},
         UNNEEDED | {"advisor.readers.text.lines", "advisor.readers.formats.nsys_sqlite"},
     ),
 }

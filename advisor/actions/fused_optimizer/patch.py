@@ -54,6 +54,14 @@ class Patch(Codemod):
          optimizer = {"adam": torch.optim.Adam}["adam"](model.parameters())
          train()
         """,
+        """
+         optimizer = torch.optim.SGD(model.parameters(), momentum=0.9)
+         scaler = torch.amp.GradScaler("cpu")
+         for x, y in loader:
+             scaler.scale(criterion(model(x), y)).backward()
+             scaler.step(optimizer)
+             scaler.update()
+        """,
     )
 
     def changes(self) -> Changes:
@@ -73,6 +81,10 @@ class Patch(Codemod):
             if optimizer.fused or kind not in _KINDS or not module.startswith("torch.optim."):
                 continue
             names = f"torch.optim.{kind}", optimizer.kind
+            may_scale = optimizer.scaled or any(self.project.mentioning("GradScaler"))
+            if may_scale and optimizer.momentum:
+                place = (optimizer.made.path, optimizer.made.line) if optimizer.made else ()
+                raise Left("fused SGD's momentum is left uninitialised if a GradScaler skips the first step", *place)
             if option := self.override("|".join(names), "fused", "True"):
                 yield option
                 continue
@@ -81,7 +93,7 @@ class Patch(Codemod):
             )
             if any(each.star == "**" for each in call.args) or argument(call, "foreach") or argument(call, "fused"):
                 raise source.left(call, "the program may choose the optimizer's form itself")
-            if any(self.project.mentioning("GradScaler")) or optimizer.scaled:
+            if may_scale:
                 self.refuse_resuming(
                     optimizer, "under a GradScaler, a fused optimizer cannot resume an older checkpoint"
                 )

@@ -15,7 +15,9 @@ class Trial(Switch):
 
     def state(self, seen: Seen) -> State:
         groups = [group for optimizer in self._optimizers for group in optimizer.param_groups]
-        return State(bool(groups), all(group["fused"] for group in groups))
+        # Fused SGD's momentum is left uninitialised if a GradScaler skips the first step.
+        is_unsafe = seen.ran("aten::_amp_") and any(group.get("momentum") for group in groups)
+        return State(bool(groups) and not is_unsafe, all(group["fused"] for group in groups))
 
     def refuses(self, together: Mapping[str, Switch], in_use: list[str]) -> str | None:
         return self.program.refuses_clipping if "autocast" in in_use else None

@@ -179,7 +179,7 @@ class Locator:
 
     @contextmanager
     def watching(self, program: Program) -> Iterator[None]:
-        self._found.device = "cuda" if program.on_gpu else "cpu"
+        self._found.device, self._found.gpus = ("cuda", torch.cuda.device_count()) if program.on_gpu else ("cpu", 0)
         if program.trainer:
             self._found.trainer = "transformers" if hasattr(program.trainer, "model_wrapped") else "lightning"
         self._lines.append(set())
@@ -227,8 +227,9 @@ class Locator:
 
     def _optimizer(self, optimizer: Any) -> places.Optimizer:
         made, fused = self._made.get(id(optimizer)), bool(optimizer.defaults.get("fused"))
-        scheduled = len(self._rates[optimizer]) > 1
-        return places.Optimizer(_kind(optimizer), made, self._optimizers[optimizer], fused, self._scaled, scheduled)
+        stepped, scheduled = self._optimizers[optimizer], len(self._rates[optimizer]) > 1
+        momentum = any(group.get("momentum") for group in optimizer.param_groups)
+        return places.Optimizer(_kind(optimizer), made, stepped, fused, self._scaled, scheduled, momentum)
 
     def _loader(self, loader: Any) -> places.Loader:
         held = _held([loader.dataset, loader.collate_fn])

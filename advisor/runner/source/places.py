@@ -44,6 +44,7 @@ class Optimizer:
     fused: bool
     scaled: bool  # by a GradScaler that is on
     scheduled: bool = False  # its learning rate changes from step to step
+    momentum: bool = False
 
 
 @dataclass
@@ -58,6 +59,7 @@ class Loader:
 @dataclass
 class Places:
     device: str = "cpu"
+    gpus: int = 0  # that it can see
     trainer: Literal["transformers", "lightning"] | None = None
     models: list[Model] = field(default_factory=list)
     optimizers: list[Optimizer] = field(default_factory=list)
