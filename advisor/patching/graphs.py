@@ -16,6 +16,7 @@ from advisor.patching.source import (
     find,
     last_name,
     method,
+    only,
     rebinds,
     targets,
     walk,
@@ -24,6 +25,7 @@ from advisor.patching.source import (
 _CLIPS = ("torch.nn.utils.clip_grad_norm_", "torch.nn.utils.clip_grad_value_")
 _JUMPS = (cst.Break, cst.Continue, cst.Return, cst.Yield, cst.Await, cst.Try, cst.Del, cst.Global, cst.Nonlocal)
 _COLLECTS = ("append", "extend", "update", "add", "pop", "print", "register_hook")
+_RECORDS = ("append", "update", "add", "add_scalar", "log")
 _NO_GRAD = ("torch.no_grad", "torch.inference_mode")
 _FILLS = ("fill_", "zero_")
 _FACTORIES = ("torch.full", "torch.zeros", "torch.ones", "torch.randn", "torch.rand")
@@ -39,6 +41,15 @@ def _names(source: Source, *within: cst.CSTNode) -> list[str]:
 
 def _assigned(*within: cst.CSTNode) -> list[str]:
     return list(dict.fromkeys(filter(None, map(dotted, targets(*within)))))
+
+
+def _name(function: cst.FunctionDef | cst.Lambda) -> str:
+    return function.name.value if isinstance(function, cst.FunctionDef) else "<lambda>"
+
+
+def _recorder(statement: cst.BaseStatement) -> cst.BaseExpression | None:
+    """The meter, list or logger, on a line that only hands it something."""
+    return method(line.value, *_RECORDS) if isinstance(line := only(statement), cst.Expr) else None
 
 
 class Step:
@@ -57,7 +68,9 @@ class Step:
         if not calls or not (loops := source.loops(calls[0])) or not isinstance(loops[-1].body, cst.IndentedBlock):
             raise Left("the step is not the body of a loop", last.path, last.line)
         self.loop, self._block = loops[-1], list(loops[-1].body.body)
-        self.optimizers = [each.stepped[-1].names[0] for each in places.optimizers if each.stepped[-1].names]
+        own = self.optimizers = [each.stepped[-1].names[0] for each in places.optimizers if each.stepped[-1].names]
+        steps = (call for call in find(cst.Call, self.loop) if dotted(argument(call, "optimizer", 0) or call) in own)
+        self.scalers = {dotted(scaler) for call in steps if (scaler := method(call, "step"))} - {None}
         stacks = [*(call.stack for call in places.calls), *places.backwards, *(o.stepped for o in places.optimizers)]
         held = [self._holding([f.line for f in stack if f.path == source.path]) for stack in stacks]
         if -1 in held or len(self.optimizers) < len(places.optimizers):
@@ -75,11 +88,15 @@ class Step:
     def _holding(self, lines: list[int]) -> int:
         return next((n for n, each in enumerate(self._block) if set(lines) & set(self.source.lines(each))), -1)
 
-    def _between(self, first: int, last: int) -> list[cst.BaseStatement]:
-        """With a `zero_grad` next to them, and without the lines that read a value, which can as well come after."""
+    def _of_scaler(self, node: cst.CSTNode, *methods: str) -> bool:
+        return dotted(method(node, *methods) or node) in self.scalers
 
-        def clears(place: int) -> bool:
-            return any(method(call, "zero_grad") for call in find(cst.Call, *self._block[max(0, place) : place + 1]))
+    def _between(self, first: int, last: int) -> list[cst.BaseStatement]:
+        """With their neighbours that reset something, and without the lines that report, which can as well follow."""
+
+        def resets(place: int) -> bool:
+            calls = find(cst.Call, *self._block[max(0, place) : place + 1])
+            return any(method(call, "zero_grad") or self._of_scaler(call, "update") for call in calls)
 
         if not any(
             self._project.each_step(self.source, call)
@@ -87,11 +104,14 @@ class Step:
             if method(call, "zero_grad")
         ):
             raise self.source.left(self.loop, "the gradients are not cleared in every step")
-        found = self._block[first - clears(first - 1) : last + 1 + clears(last + 1)]
+        while resets(last + 1):
+            last += 1
+        found = self._block[first - resets(first - 1) : last + 1]
         readers = self.readers
         for each in found:
             follows = any(self.source.reads(name, each) for name in _assigned(*readers))
-            readers += [each] * (follows or any(method(call, "item") for call in find(cst.Call, each)))
+            records = _recorder(each) and any(self.source.reads(name, each) for name in _assigned(*found))
+            readers += [each] * bool(follows or records or any(method(call, "item") for call in find(cst.Call, each)))
         for reader in readers:
             rest = found[found.index(reader) + 1 :]
             read = set(_names(self.source, reader)) - set(_assigned(*readers))
@@ -113,6 +133,7 @@ class Step:
         trained = {*self._project.model_names, *self.optimizers}
         nodes = list(walk(reader))
         written = [each.value if isinstance(each, cst.Subscript) else each for each in targets(reader)]
+        written += filter(None, [_recorder(reader)])
         return not (
             any(isinstance(each, _JUMPS) or dotted(each) in trained for each in nodes)
             or any(
@@ -133,11 +154,14 @@ class Step:
 
     def _check_statements(self) -> None:
         source = self.source
+        if self.scalers and not any(self._of_scaler(call, "update") for call in find(cst.Call, *self.statements)):
+            raise source.left(self.statements[-1], "the GradScaler is not updated right after the step")
         for node in (node for statement in self.statements for node in walk(statement)):
             if isinstance(node, (*_JUMPS, cst.If, cst.While)) and not self._is_fixed(node):
                 raise source.left(node, "a graph cannot hold this branch")
             if isinstance(node, cst.Expr):
                 steps = dotted(method(node.value, "step") or node) in self.optimizers
+                steps |= self._of_scaler(node.value, "unscale_", "step", "update")
                 steps |= dotted(method(node.value, *_FILLS) or node) in _assigned(*self.statements)
                 if not (steps or method(node.value, "backward", "zero_grad") or source.meaning(node.value) in _CLIPS):
                     raise source.left(node, "a graph would not repeat what this line does in Python")
@@ -176,8 +200,23 @@ class Step:
                 found.append(name)
         return list(dict.fromkeys(found))
 
-    def _inner(self) -> Iterator[tuple[Source, cst.CSTNode]]:
-        """The user's functions that run within the statements."""
+    @property
+    def lines(self) -> dict[str, tuple[str, int]]:
+        """Those that run within the graph, by `path:line`."""
+        inner = set(self._inner())
+        outside = [*((self.source, each) for each in self.readers), *(set(self._between_passes()) - inner)]
+        moved = {(source.path, line) for source, node in outside for line in source.lines(node)}
+        ran = ((path, line) for path, lines in self._project.places.inner.items() for line in lines)
+        return {f"{path}:{line}": (path, line) for path, line in ran if (path, line) not in moved}
+
+    def _inner(self) -> list[tuple[Source, cst.CSTNode]]:
+        """The user's functions that run within the statements, and not only for the lines that move behind them."""
+        found = list(self._between_passes())
+        used = {name.value for name in find(cst.Name, *self.statements, *(each.body for _, each in found))}
+        only_readers = {last_name(call.func) for call in find(cst.Call, *self.readers)} - used
+        return [(source, each) for source, each in found if _name(each) not in only_readers]
+
+    def _between_passes(self) -> Iterator[tuple[Source, cst.FunctionDef | cst.Lambda]]:
         for path, lines in self._project.places.inner.items():
             source = self._project.source(path)
             functions: list[cst.FunctionDef | cst.Lambda] = [*find(cst.FunctionDef, source.module)]
@@ -203,7 +242,7 @@ class Step:
         if self._project.places.host_random:
             yield self.source.left(self.statements[0], "the CPU draws random numbers, which a graph would repeat")
         yield from self._live_graphs()
-        inner = list(self._inner())
+        inner = self._inner()
         for source, function in inner:
             effects = [each for each in targets(function) if isinstance(getattr(each, "value", None), cst.Attribute)]
             effects += [each for each in targets(function) if isinstance(each, cst.Attribute)]
@@ -215,7 +254,10 @@ class Step:
             fetches = (call for call in find(cst.Call, part) if source.meaning(call) == "builtins.next")
             yield from (source.left(call, "a graph would not fetch the next value") for call in fetches)
         code = [*self.statements, *(function for _, function in inner)]
-        read = {each.attr.value for each in find(cst.Attribute, *code)} | {"data", "requires_grad", "p"}
+        values = {None, *self.inputs, *_assigned(*code)}  # their methods, such as `sum`, are no state
+        methods = {call.func for call in find(cst.Call, *code) if dotted(getattr(call.func, "value", call)) in values}
+        read = {each.attr.value for each in find(cst.Attribute, *code) if each not in methods}
+        read |= {"data", "requires_grad", "p"}
         free = {
             name for source, function in inner for name in _names(source, function) if name not in _assigned(function)
         }
@@ -230,10 +272,9 @@ class Step:
             stored = [each.value if isinstance(each, cst.Subscript) else each for each in targets(code)]
             found = [each for each in stored if isinstance(each, cst.Attribute) and each.attr.value in attributes]
             others: list[cst.CSTNode] = [each for each in stored if code is self.loop and dotted(each) in variables]
-            others += [
-                *(each for each in find(cst.Attribute, code) if each.attr.value == "grad"),
-                *find(cst.Global, code),
-            ]
+            others += [each for each in find(cst.Attribute, code) if each.attr.value == "grad"]
+            shared = (each for line in find(cst.Global, code) for each in line.names)
+            others += [each for each in shared if each.name.value in held | attributes]
             changed = [each.value for each in find(cst.Subscript, *targets(code))]
             changed += filter(None, (method(call, *_COLLECTS) for call in find(cst.Call, code)))
             others += [each for each in changed if dotted(each) in held]

@@ -132,9 +132,8 @@ class Source:
 
     def own_lines(self, function: cst.FunctionDef | cst.Lambda) -> set[int]:
         """Those that run only when it is called."""
-        inner: list[cst.FunctionDef | cst.Lambda] = [*find(cst.FunctionDef, function.body)]
-        inner += find(cst.Lambda, function.body)
-        return set(self.lines(function.body)).difference(*(self.lines(each.body) for each in inner))
+        inner = [*(each.body for each in find(cst.FunctionDef, function.body)), *find(cst.Lambda, function.body)]
+        return set(self.lines(function.body)).difference(*map(self.lines, inner))
 
     def left(self, node: cst.CSTNode, why: str) -> Left:
         return Left(why, self.path, self.line(node))

@@ -231,6 +231,82 @@ class Patch(Codemod):
              schedule.step()
              optimizer.step()
         """,
+        """
+         class Meter:
+             sum = 0
+             def update(self, value):
+                 global latest
+                 self.sum = latest = self.sum + value
+         model, hits = nn.DataParallel(model), Meter()
+        +
+        +def train_step(x, y):
+        +    logits = model(x)
+        +    right = (logits.argmax(1) == y).sum()
+        +    optimizer.zero_grad()
+        +    criterion(logits, y).backward()
+        +    optimizer.step()
+        +    return [right]
+        +
+        +if torch.cuda.device_count() == 1:  # a graph cannot hold DataParallel's replicas
+        +    train_step = GraphedStep(train_step, optimizer)
+         for x, y in loader:
+        -    logits = model(x)
+        -    right = (logits.argmax(1) == y).sum()
+        +    [right] = train_step(x, y)
+             hits.update(right / len(x))
+        -    optimizer.zero_grad()
+        -    criterion(logits, y).backward()
+        -    optimizer.step()
+        """,
+        """
+         gain = 1
+         def anneal():
+             global gain
+             gain *= 0.9
+         for x, y in loader:
+             optimizer.zero_grad()
+             criterion(model(x) * gain, y).backward()
+             optimizer.step()
+             anneal()
+        """,
+        """
+         seen = []
+         for x, y in loader:
+             optimizer.zero_grad()
+             loss = criterion(model(x), y)
+             seen.append(loss.detach())
+             (loss / max(seen)).backward()
+             optimizer.step()
+        """,
+        """
+         scaler = torch.amp.GradScaler("cpu")
+        +
+        +def train_step(x, y):
+        +    scaler.scale(criterion(model(x), y)).backward()
+        +    scaler.unscale_(optimizer)
+        +    scaler.step(optimizer)
+        +    scaler.update()
+        +    optimizer.zero_grad()
+        +    return []
+        +
+        +train_step = GraphedStep(train_step, optimizer)
+         for x, y in loader:
+        -    scaler.scale(criterion(model(x), y)).backward()
+        -    scaler.unscale_(optimizer)
+        -    scaler.step(optimizer)
+        -    scaler.update()
+        -    optimizer.zero_grad()
+        +    train_step(x, y)
+        """,
+        """
+         scaler = torch.amp.GradScaler("cpu")
+         for x, y in loader:
+             optimizer.zero_grad()
+             scaler.scale(criterion(model(x), y)).backward()
+             scaler.step(optimizer)
+             print(scaler.get_scale())
+             scaler.update()
+        """,
     )
 
     def changes(self) -> Changes:
@@ -239,34 +315,34 @@ class Patch(Codemod):
         except Left:
             step = graphs.Step(self.project, wide=True)
         for optimizer in self.places.optimizers:
-            if optimizer.kind not in (*_COUNTING, *_PLAIN) or optimizer.scaled:
-                raise step.source.left(
-                    step.statements[-1], "only Adam, AdamW and SGD without a GradScaler are captured"
-                )
-            if (optimizer.kind in _COUNTING or optimizer.scheduled) and not optimizer.fused:
+            if optimizer.kind not in (*_COUNTING, *_PLAIN):
+                raise step.source.left(step.statements[-1], "only Adam, AdamW and SGD are captured")
+            # A GradScaler waits for the GPU, unless a fused optimizer can skip the step itself.
+            if (optimizer.kind in _COUNTING or optimizer.scheduled or step.scalers) and not optimizer.fused:
                 self.needs = ["fused-optimizer"]
         self._refuse_syncs(step)
-        for wrapper in filter(None, (model.wrapper for model in self.places.models)):
-            raise Left(f"the model is wrapped in {wrapper}")
+        wrappers = {model.wrapper for model in self.places.models if model.wrapper}
+        if others := wrappers - ({"DataParallel"} if self.places.gpus <= 1 else set()):
+            raise Left(f"the model is wrapped in {min(others)}")
         for doubt in step.doubts():
             self.risk(doubt)
         source, helper = step.source, step.source.fresh("GraphedStep")
         code = HELPER.replace("GraphedStep", helper).replace("torch.", f"{source.torch}.")
-        yield from self._extracted(step, helper)
+        yield from self._extracted(step, helper, on_one_gpu=bool(wrappers))
         yield edits.define(source, code, above=step.loop)
 
     def _refuse_syncs(self, step: graphs.Step) -> None:
-        """But for a read of a value, which moves behind the graph, and a copy that another patch does away with."""
-        inner = {f"{path}:{line}": (path, line) for path, lines in self.places.inner.items() for line in lines}
+        """But for the reads that move behind the graph, and the waits that the patches it needs do away with."""
+        inner = step.lines
         copies = (each for each in tiny_transfers.Patch(self.project).changes() if isinstance(each, Edit))
         mended = {f"{each.source.path}:{line}" for each in copies for line in each.source.lines(each.node)}
         self.needs += ["tiny-transfers"] * bool(mended & inner.keys())
-        moved = {f"{step.source.path}:{line}" for each in step.readers for line in step.source.lines(each)}
-        for site in sorted(self.project.run.syncs.keys() & inner.keys() - mended - moved):
+        mended |= {f"{each.stepped[-1].path}:{each.stepped[-1].line}" for each in self.places.optimizers if each.scaled}
+        for site in sorted(self.project.run.syncs.keys() & inner.keys() - mended):
             raise Left("a graph cannot hold this wait for the GPU", *inner[site])
 
     @staticmethod
-    def _extracted(step: graphs.Step, helper: str) -> Changes:
+    def _extracted(step: graphs.Step, helper: str, on_one_gpu: bool) -> Changes:
         source, name = step.source, step.source.fresh("train_step")
         inputs, outputs = ", ".join(step.inputs), ", ".join(step.outputs)
         places = list(map(source.siblings(step.statements[0]).index, step.statements))
@@ -286,6 +362,9 @@ class Patch(Codemod):
         def define(groups: list[Lines]) -> list[Lines]:
             place = source.siblings(step.loop).index(step.loop)
             wrapped = f"{name} = {helper}({name}, {', '.join(step.optimizers)})"
+            if on_one_gpu:
+                test = f"{source.torch}.cuda.device_count() == 1"
+                wrapped = f"if {test}:  # a graph cannot hold DataParallel's replicas\n    {wrapped}"
             function, wrapping = edits.parsed(f"def {name}({inputs}):\n    return [{outputs}]\n\n{wrapped}")
             block = cst.ensure_type(cst.ensure_type(function, cst.FunctionDef).body, cst.IndentedBlock)
             function = function.with_changes(
