@@ -1,10 +1,12 @@
 """`python inside.py SCRIPT [ARGS...]` runs an unmodified script on synthetic data, taking turns with others.
 
 Under advisor, its clock takes the turns. With BY_HAND set to `optimizer:N` or `CLASS:N`, this times the script without
-any of advisor's code: a step is N steps of optimizers, or N calls of a module of that class.
+any of advisor's code: a step is N steps of optimizers, or N calls of a module of that class, or of `torch.FUNCTION`.
 """
 
+import multiprocessing
 import os
+import pkgutil
 import runpy
 import sys
 import time
@@ -26,8 +28,11 @@ def now():
     return time.perf_counter()
 
 
-def timer(whole):
-    """The median of some stretches of whole periods, so that an evaluation is left out. Each `yield` is a step."""
+def timer():
+    """The median of some stretches, so that an evaluation is left out. Each `yield` is a step.
+
+    Workers deliver a batch each at about the same time, so a stretch takes as many from each.
+    """
 
     def stretch(least_steps):
         start, steps = now(), 0
@@ -37,6 +42,7 @@ def timer(whole):
         return 1e3 * (now() - start) / steps
 
     yield from range(WARM_UP_STEPS)
+    whole = len(multiprocessing.active_children()) or 1
     with turns.turn():
         yield from stretch(3 * whole)  # the workers' queue filled during the wait for this turn
         times = []
@@ -46,9 +52,9 @@ def timer(whole):
     os.killpg(0, 9)  # its own group, which holds its workers
 
 
-def time_by_hand(what, count, whole="1"):
+def time_by_hand(what, count):
     os.setpgid(0, 0)
-    steps, calls = timer(int(whole)), 0
+    steps, calls = timer(), 0
 
     captured = []
 
@@ -76,6 +82,9 @@ def time_by_hand(what, count, whole="1"):
     if what == "optimizer":
         torch.cuda.CUDAGraph = Graph
         register_optimizer_step_post_hook(tick)
+    elif what.startswith("torch."):
+        (module, _, name), function = what.rpartition("."), pkgutil.resolve_name(what)
+        setattr(pkgutil.resolve_name(module), name, lambda *args, **kwargs: tick() or function(*args, **kwargs))
     else:
         plain = torch.nn.Module.__init__
 

@@ -22,7 +22,7 @@ from benchmarks.recording.public import surroundings
 from benchmarks.recording.repositories import PROGRAMS, Public
 
 PROGRAMS["small-gpt"] = Public("advisor/own", "", ".", "small_gpt.py")  # the README's
-LAST_STARTS_S = 70  # of the limit, for the last race and the timer by hand
+LAST_STARTS_S = 100  # of the limit, for the last race and the timer by hand
 
 
 def _command(name):
@@ -47,7 +47,7 @@ def fix(results, name, deadline):
         found = offer.make(counted, run, actions.having("patch"), deadline - time.time(), unsafe=False)
         (results / f"{name}.txt").write_text("\n".join(heading.lines(found)) + "\n")
         (results / f"{name}.patch").write_bytes(heading.patch(found))
-        times = dict(zip(("before", "switched"), found.switched_ns or (), strict=False))
+        times = {"before": found.switched.before_ns, "switched": found.switched.after_ns} if found.switched else {}
         times |= {"before": found.figures.before_ns, "patched": found.figures.after_ns} if found.figures else {}
         stated = {
             "changes": [each.id for each in found.made],

@@ -16,7 +16,7 @@ class Public(NamedTuple):
     commit: str
     folder: str  # to run in
     command: str
-    step: str = "optimizer:1"  # for the timer in inside.py; a third part is the steps in a period
+    step: str = "optimizer:1"  # for the timer in inside.py
 
     @property
     def checkout(self):
@@ -35,20 +35,20 @@ RECURRENT = "tutorials/02-intermediate/recurrent_neural_network"
 
 # The runner was built with these in view.
 KNOWN = {
-    "dcgan": Public(*EXAMPLES, "dcgan", "main.py --dataset mnist --dataroot ../data --accel", "optimizer:2:2"),
+    "dcgan": Public(*EXAMPLES, "dcgan", "main.py --dataset mnist --dataroot ../data --accel", "optimizer:2"),
     "vae": Public(*EXAMPLES, "vae", "main.py --epochs 1000"),
     "nanogpt-float32": Public(*NANOGPT, ".", f"{CHARACTERS} --dtype=float32 --compile=False"),
     "mingpt": Public("karpathy/minGPT", "37baab71b9", ".", "projects/chargpt/chargpt.py"),
     "nerf": Public("yenchenlin/nerf-pytorch", "63a5a630c9", ".", "run_nerf.py --config configs/lego.txt"),
-    "imagenet": Public(*EXAMPLES, "imagenet", "main.py photos", "optimizer:1:4"),
+    "imagenet": Public(*EXAMPLES, "imagenet", "main.py photos"),
     "nanogpt": Public(*NANOGPT, ".", "train.py --gradient_accumulation_steps=4 --eval_iters=2"),
     "word-language-model": Public(*EXAMPLES, "word_language_model", "main.py --accel", "RNNModel:1"),
     "unet": Public("milesial/Pytorch-UNet", "21d7850f2a", ".", "train.py"),
     "dlrm": Public("facebookresearch/dlrm", "090956ee23", ".", DLRM),
-    "gpt-fast": Public("pytorch-labs/gpt-fast", "32971d3129", ".", GENERATE, "Transformer:1"),
+    "gpt-fast": Public("pytorch-labs/gpt-fast", "32971d3129", ".", GENERATE, "torch.backends.cuda.sdp_kernel:1"),
 }
 NEW = {
-    "pytorch-cifar": Public("kuangliu/pytorch-cifar", "49b7aa97b0", ".", "main.py", "optimizer:1:2"),
+    "pytorch-cifar": Public("kuangliu/pytorch-cifar", "49b7aa97b0", ".", "main.py"),
     "wgan-gp": Public(
         "eriklindernoren/PyTorch-GAN", "36d3c77e5f", "implementations/wgan_gp", "wgan_gp.py", "optimizer:6"
     ),
@@ -56,19 +56,15 @@ NEW = {
     "pygcn": Public("tkipf/pygcn", "1600b5b748", "pygcn", "train.py --epochs 100000"),
     "ng-video-lecture": Public("karpathy/ng-video-lecture", "52201428ed", ".", "gpt.py"),
     "rnn-tutorial": Public("yunjey/pytorch-tutorial", "0500d3df5a", RECURRENT, "main.py"),
-    "resnet-cifar": Public("akamaster/pytorch_resnet_cifar10", "d5489e8995", ".", "trainer.py", "optimizer:1:4"),
-    "simclr": Public("sthalles/SimCLR", "1848fc934a", ".", "run.py -data data -dataset-name cifar10", "optimizer:1:12"),
+    "resnet-cifar": Public("akamaster/pytorch_resnet_cifar10", "d5489e8995", ".", "trainer.py"),
+    "simclr": Public("sthalles/SimCLR", "1848fc934a", ".", "run.py -data data -dataset-name cifar10"),
     "min-diffusion": Public("cloneofsimo/minDiffusion", "00a3c8066d", ".", "superminddpm.py"),
     "tcn": Public("locuslab/TCN", "2f8c2b8170", "TCN/adding_problem", "add_test.py"),
 }
 # The patches were written without these.
 NEWER = {
-    "cifar100": Public(
-        "weiaicunzai/pytorch-cifar100", "11d8418f41", ".", "train.py -net resnet18 -gpu", "optimizer:1:4"
-    ),
-    "vit-cifar": Public(
-        "kentaroy47/vision-transformers-cifar10", "5bb83d3601", ".", "train_cifar10.py", "optimizer:1:8"
-    ),
+    "cifar100": Public("weiaicunzai/pytorch-cifar100", "11d8418f41", ".", "train.py -net resnet18 -gpu"),
+    "vit-cifar": Public("kentaroy47/vision-transformers-cifar10", "5bb83d3601", ".", "train_cifar10.py"),
     "cvae": Public("timbmg/VAE-CVAE-MNIST", "4f1b22367a", ".", "train.py --conditional --print_every 1000"),
     "pygat": Public("Diego999/pyGAT", "3664f2dc90", ".", "train.py --patience 10000"),
     "guided-diffusion": Public("TeaPearce/Conditional_Diffusion_MNIST", "657b49854b", ".", "script.py"),
