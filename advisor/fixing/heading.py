@@ -1,6 +1,5 @@
 """The lines above a patch. `git apply` passes over them."""
 
-from advisor.common.words import duration as lasting
 from advisor.common.words import percent, printable
 from advisor.fixing.offer import Change, Offer
 from advisor.patching.source import Left
@@ -27,7 +26,7 @@ def _titles(changes: list[Change]) -> str:
 def _share(change: Change) -> str:
     if change.share is None:
         return f"{'':6}  {change.title}, which the CUDA graph needs"
-    return f"{percent(round(change.share, 2)):>6}  {change.title}"
+    return f"{percent(change.share):>6}  {change.title}"
 
 
 def _opening(offer: Offer) -> list[str]:
@@ -54,11 +53,15 @@ def lines(offer: Offer) -> list[str]:
         found.append(summary.busy(offer.crowded, "That may hide a gain"))
     if offer.yet_to_train:
         found.append("The optimizer had not stepped yet, so only the model's calls before training were timed.")
-    if offer.switched_ns:
-        without, having = map(lasting, offer.switched_ns)
+    if offer.switched:
         options = " ".join(word for each in offer.switches for word in each.options)
-        found.append(f"With {options} on the command line, a step takes {having} instead of {without}.")
-        found += [f"In the patch, but only in effect with those: {each.title}." for each in offer.dormant]
+        found.append(f"With {options} on the command line{' as well' * bool(offer.figures)}:")
+        found += [f"  {line}" for line in (summary.step(offer.switched), *summary.costs(offer.switched))]
+        found += [f"  In the patch, but only in effect then: {each.title}." for each in offer.dormant]
+    if offer.figures or offer.switched:
+        found.append(summary.NOT_TIMED)
+    elif offer.in_use:
+        found.append(f"In use already: {'; '.join(offer.in_use)}.")
     found += [f"Dropped: {_dropped(each)}." for each in offer.dropped]
     if offer.needless:
         found.append(f"Not tried, as they do not relieve what limits the step: {_titles(offer.needless)}.")

@@ -5,8 +5,9 @@ import time
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
+from advisor import actions
 from advisor.fixing import candidates
-from advisor.fixing.search import Search
+from advisor.fixing.search import Choice, Search
 from advisor.patching.project import Project
 from advisor.patching.source import Left
 from advisor.runner.manifest import Record
@@ -35,12 +36,13 @@ class Offer:
     figures: Figures | None = None
     made: list[Change] = field(default_factory=list)
     switches: list[Change] = field(default_factory=list)
-    switched_ns: tuple[float, float] | None = None  # the patch's step, without and with all of those
+    switched: Figures | None = None  # of the patch with all of those, against the original
     dormant: list[Change] = field(default_factory=list)  # in the patch, but without effect until switched on
     dropped: list[Change] = field(default_factory=list)
     untried: list[Change] = field(default_factory=list)
     needless: list[Change] = field(default_factory=list)  # not tried, as they do not relieve the step's limit
     left: list[tuple[str, Left]] = field(default_factory=list)  # by the change's title
+    in_use: list[str] = field(default_factory=list)  # the titles of those that the program has made already
     unproven: list[Change] = field(default_factory=list)  # made, but the budget ended before it was timed without
     unconfirmed: bool = False  # the changes that had paid did not in the last race
     crowded: float = 0.0  # the largest share of the original's step that waited for a core
@@ -64,9 +66,9 @@ def _shares(search: Search, saving: float) -> list[Change]:
     return [_change(search, action, shares.get(action)) for action in chosen]
 
 
-def _confirmed(search: Search) -> Figures | None:
+def _confirmed(search: Search, choice: Choice) -> Figures | None:
     with search.bench.overtime():
-        found = summary.measure(search.bench, search.variant(search.chosen), search.slowest_start_ns(search.chosen))
+        found = summary.measure(search.bench, search.variant(choice), search.slowest_start_ns(choice))
     return found if found and found.gains else None
 
 
@@ -78,17 +80,16 @@ def make(send: Send, run: Record, wanted: Sequence[str], budget_s: float, unsafe
     places, found = project.places, candidates.for_run(project, wanted, unsafe)
     bench.deadline, search = deadline, Search(bench, found, bool(places.loader and places.loader.workers))
     search.run()
-    if search.chosen and (figures := _confirmed(search)):
+    if search.chosen and (figures := _confirmed(search, search.chosen)):
         offer.figures, offer.made = figures, _shares(search, figures.saving)
     else:
         offer.unconfirmed, search.chosen = bool(search.chosen), frozenset()
     offer.crowded = max(bench.original.crowded) if search.races else 0.0
     offer.unproven = [_change(search, action) for action in search.on_trust if action in search.chosen]
-    switches = search.switches()
-    offer.switches = [_change(search, action) for action in search.candidates if action in switches]
-    if switches:
-        offer.switched_ns = search.variant(search.chosen).step_ns, search.variant(search.chosen | switches).step_ns
-    offered = search.chosen | switches
+    if switches := search.switches():
+        offer.switched = _confirmed(search, search.chosen | switches)
+    offered = search.chosen | switches if offer.switched else search.chosen
+    offer.switches = [_change(search, action) for action in search.candidates if action in offered - search.chosen]
     offer.after = dict(search.variant(offered).files)
     offer.before = {path: project.source(path).content for path in offer.after}
     offer.dormant = [each for each in offer.switches if search.candidates[each.id].edits]
@@ -97,6 +98,7 @@ def make(send: Send, run: Record, wanted: Sequence[str], budget_s: float, unsafe
             offer.untried.append(_change(search, action))
         else:
             (offer.dropped if action in search.races else offer.needless).append(_change(search, action))
+    offer.in_use = [actions.load(action, "patch").Patch.title for action in wanted if action in run.in_use]
     mattering = (each.patch for each in found if search.has_room(each.patch.relieves))
     offer.left = [(patch.title, left) for patch in mattering for left in patch.left]
     if not places.files and places.outside:

@@ -83,6 +83,12 @@ class Search:
         has_room = self.has_room(self.candidates[action].patch.relieves, self._must_earn(action))
         return has_room and action not in self.excluded_by(self.chosen)
 
+    def _helpers(self, action: str) -> set[str]:
+        """Those to try it with, once it and each of them have lost alone."""
+        wanted = (self.candidates.keys() - self.chosen).intersection(self.candidates[action].patch.helped_by)
+        raced = all(each in self.races and not self.candidates[each].options for each in (action, *wanted))
+        return {each for each in wanted if raced and not self.races[each].new.fault}
+
     def _is_due(self, action: str) -> bool:
         if action in self.chosen or action in self._settled or not self.can_gain(action):
             return False
@@ -91,7 +97,10 @@ class Search:
         now = self.variant(self.chosen)
         if race.gain is None or race.new.fault:
             return False
-        limit = self.candidates[action].patch.relieves
+        patch = self.candidates[action].patch
+        if (self._helpers(action) | self.chosen.intersection(patch.helped_by)) - race.having:
+            return True
+        limit = patch.relieves
         if limit == "gpu" and race.new.rounding != now.rounding == "half":
             return True  # 16 bits bring other kernels
         if limit == "input" and now.loading > race.old.loading + 2 * GAPS:
@@ -120,9 +129,13 @@ class Search:
         return bool(old and new and old > MUCH * new) and any(p.frees_host or p.turn == Turn.COMPILER for p in patches)
 
     def _added(self, action: str) -> Race | None:
-        added = {action, *self.candidates[action].patch.needs}
+        added = {action, *self.candidates[action].patch.needs, *self._helpers(action)}
         replaced = self.excluded_by(added) if self.candidates[action].edits else set()  # a switch edits nothing
         return self._race(action, self.chosen, self.chosen - replaced | added)
+
+    def _choose(self, action: str, race: Race) -> None:
+        self.on_trust += (each for each in self.candidates[action].patch.helped_by if each in race.having - self.chosen)
+        self.chosen = race.having
 
     def _try(self, action: str, among: Iterable[str]) -> None:
         """One lap decides for now."""
@@ -132,10 +145,10 @@ class Search:
         if self.bench.is_clear(race.new, race.old, self._must_earn(action)):
             for_host = (each for each in sorted(self.chosen) if self.candidates[each].patch.relieves == "host")
             self.on_trust += for_host if patch.frees_host else []
-            self.chosen = race.having
+            self._choose(action, race)
         elif patch.relieves == "gpu" and self._may_pay_later(race, among):
+            self._choose(action, race)
             self.on_trust.append(action)
-            self.chosen = race.having
 
     def _take_out(self, action: str) -> None:
         """Unless it is missed."""
@@ -165,7 +178,7 @@ class Search:
                     self._settled.add(self.on_trust.pop())
                 elif action := max(filter(self.is_close, among), key=lambda a: self.races[a].gain or 0, default=None):
                     if (race := self._added(action)) and self.bench.beats(race.new, race.old, self._must_earn(action)):
-                        self.chosen = race.having
+                        self._choose(action, race)
                     self._settled.add(action)
                 else:
                     return

@@ -8,7 +8,7 @@ import libcst as cst
 
 from advisor.patching import edits, switches
 from advisor.patching.interface import Changes, Codemod, Turn
-from advisor.patching.project import At
+from advisor.patching.project import At, Project
 from advisor.patching.source import Left, Source, callee, dotted, method
 
 if TYPE_CHECKING:
@@ -27,6 +27,11 @@ def _guard(source: Source, call: cst.Call) -> cst.BaseExpression | None:
 
 class Compiles(Codemod):
     turn = Turn.COMPILER
+
+    def __init__(self, project: Project, unsafe: bool = False) -> None:
+        super().__init__(project, unsafe)
+        if self.places.host_random:  # compiled code draws the CPU's random numbers differently too
+            self.redraws = "data"
 
     def own_calls(self) -> list[At]:
         found, names = self.project.calls_of("torch.compile"), self.project.model_names

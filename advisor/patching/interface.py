@@ -52,8 +52,9 @@ class Codemod:
     relieves: ClassVar[Limit] = "any"
     frees_host: ClassVar = False  # so much that other changes for the host may become needless
     rounding: ClassVar = "float32"  # the type whose tolerance holds
-    redraws: ClassVar[Redrawn] = "noise"  # which random numbers may differ, by the kernels or by chaos
+    redraws: Redrawn = "noise"  # which random numbers may differ, by the kernels or by chaos
     excludes: ClassVar[tuple[str, ...]] = ()  # it takes their place
+    helped_by: ClassVar[tuple[str, ...]] = ()  # it may gain with these, though none of them does alone
     edits_beside_switch: ClassVar = False  # where it needs an option, its edits act only with that
     examples: ClassVar[tuple[str, ...]]
 

@@ -8,7 +8,7 @@ import pytest
 
 from advisor.fixing import heading
 from advisor.fixing.candidates import Candidate
-from advisor.fixing.offer import Change, Offer, _shares
+from advisor.fixing.offer import Change, Offer, _confirmed, _shares
 from advisor.fixing.search import Search
 from advisor.patching import edits
 from advisor.patching.interface import Codemod, Turn
@@ -37,7 +37,8 @@ def search(found, step, loss=lambda on, redrawn: 1.0, noise=0.0, seed=0, starts=
         started.append(on := {*order.files.get("train.py", b"").decode().split()[3:], *order.arguments})
         if "crash" in on or len(started) > starts:
             return Record(stop=Stop("raised" if "crash" in on else "budget", "KeyError", 0)), None
-        learnt = Learning(losses=[loss(on, order.errand.redrawn)] * 5, gpu_ns=gpu and 1e6 * gpu(on))
+        value = loss(on, order.errand.redrawn)
+        learnt = Learning(losses=[value] * 5 if value else [], gpu_ns=gpu and 1e6 * gpu(on))
         step_ns = int(1e6 * step(on) * (1 + chance.uniform(-noise, noise)))
         return Record(step_ns=[step_ns], loading=loading(on) if loading else 0), {
             "learnt": asdict(learnt),
@@ -139,11 +140,35 @@ def test_an_edit_that_needs_a_switch_is_timed_with_it_and_takes_the_place_of_the
     result = search([candidate("plain", options=["compile"]), graphs], factors(compile=0.8, graphs=0.5))
     assert (result.chosen, result.switches()) == (set(), {"graphs"})
     assert all("compile" in on for on in result.started if "graphs" in on)
-    change = Change("graphs", "Graphs", options=["--compile"])
-    assert heading.lines(Offer(switches=[change], dormant=[change], switched_ns=(10e6, 4e6)))[1:] == [
-        "With --compile on the command line, a step takes 4.00 ms instead of 10.0 ms.",
-        "In the patch, but only in effect with those: Graphs.",
+    change, figures = Change("graphs", "Graphs", options=["--compile"]), _confirmed(result, frozenset({"graphs"}))
+    assert heading.lines(Offer(switches=[change], dormant=[change], switched=figures))[1:-1] == [
+        "With --compile on the command line:",
+        "  A step takes 400 µs instead of 1.00 ms: 60% less (2 and 3 starts, which differ by up to 0%).",
+        "  Over the first steps, the loss moves by 0%; the original's moves by 0% with other random numbers.",
+        "  Warm-up: under 2 s.",
+        "  In the patch, but only in effect then: Graphs.",
     ]
+
+
+def test_results_that_cannot_be_seen_rule_out_an_edit_but_not_the_programs_own_switch():
+    """As in gpt-fast, whose --compile puts the model inside a compiled function."""
+    found = [candidate("edit"), candidate("own", options=["compile"])]
+    result = search(found, factors(edit=0.5, compile=0.1), loss=lambda on, _: None if on else 1)
+    assert (result.chosen, result.switches()) == (set(), {"own"})
+    assert result.races["edit"].new.fault == "it shows no loss or output to compare"
+    costs = summary.costs(_confirmed(result, frozenset({"own"})))
+    assert costs[0] == "The results could not be seen, and so were not compared."
+
+
+@pytest.mark.parametrize(("with_layout", "chosen"), [(0.5, {"cast", "layout"}), (1.4, set())])
+def test_a_change_that_loses_alone_gets_one_more_try_with_those_that_may_help_it(with_layout, chosen):
+    def step(on):
+        return 1 if "cast" not in on else with_layout if "layout" in on else 1.4
+
+    cast = candidate("cast", relieves="gpu", turn=Turn.HALF, helped_by=("layout", "tune"))
+    result = search([cast, ON_THE_GPU[1], candidate("tune", relieves="gpu")], step, gpu=step)
+    assert result.chosen == chosen
+    assert result.started[:5] == [set(), {"cast"}, {"layout"}, {"tune"}, {"cast", "layout", "tune"}]
 
 
 def test_a_switch_that_won_against_one_disturbed_start_is_not_offered():
@@ -200,7 +225,7 @@ def test_on_any_machine_the_search_ends_soon_with_a_whole_patch_that_is_no_slowe
         candidate("fuse", turn=Turn.WASTE),
         candidate("graph", relieves="host", turn=Turn.GRAPH, frees_host=True, needs=["fuse"]),
         candidate("tf32", relieves="gpu", turn=Turn.TF32),
-        candidate("cast", relieves="gpu", turn=Turn.HALF, rounding="half", excludes=("tf32",)),
+        candidate("cast", relieves="gpu", turn=Turn.HALF, rounding="half", excludes=("tf32",), helped_by=["layout"]),
         candidate("layout", relieves="gpu"),
         candidate("compile", turn=Turn.COMPILER),
     ]

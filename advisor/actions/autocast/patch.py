@@ -38,6 +38,7 @@ class Patch(Codemod):
 
     title = "Autocast to BF16"
     turn, relieves, rounding, excludes = Turn.HALF, "gpu", "half", ("tf32",)
+    helped_by = ("channels-last", "cudnn-benchmark")  # cuDNN's 16-bit kernels want both
     examples = (
         """
          for x, y in loader:

@@ -118,9 +118,13 @@ class Bench:
             self._again[redrawn] = self._lap(self.original, redrawn=redrawn, rival_ns=self.original.step_ns)
         return self._again[redrawn]
 
-    def _disagreement(self, variant: Variant) -> str | None:
+    def _disagreement(self, variant: Variant, rival: Variant) -> str | None:
         before, after = self.original.learnt, variant.learnt
         assert before and after
+        if not after.values:  # a compiled function hides them; for its own switch alone, the program answers
+            return (
+                None if variant.arguments and variant.files == rival.files else "it shows no loss or output to compare"
+            )
         in_use = [learning.TOLERANCES["half"]] * (before.half or "autocast" in self._run.in_use)
         in_use += [learning.TOLERANCES["tf32"]] * bool(self._run.gpu)  # cuDNN's default
         tolerance = max([learning.TOLERANCES[variant.rounding], *in_use])
@@ -131,7 +135,7 @@ class Bench:
         """Gives it its first lap. Whether it ran, and learnt what the original does."""
         if not variant.laps and not variant.fault:
             self._lap(variant, rival_ns=rival.step_ns, probes=True)
-            variant.fault = variant.fault or self._disagreement(variant)
+            variant.fault = variant.fault or self._disagreement(variant, rival)
         return not variant.fault
 
     def in_turns(self, first: Variant, second: Variant, laps: int) -> None:

@@ -11,6 +11,7 @@ from advisor.runner.source.bench import Bench, Variant
 from advisor.runner.source.errands import Send
 
 LEAST_WARM_UP_NS = 2_000_000_000  # two starts of one program differ by about half of this
+NOT_TIMED = "Not timed: evaluation, saving, and the start of an epoch."
 
 
 @dataclass(frozen=True)
@@ -21,7 +22,7 @@ class Figures:
     starts: tuple[int, int]
     noise: float
     compared: str  # "loss" or "output"
-    moved: float
+    moved: float | None  # None if they could not be seen
     own: float | None  # the original's own, with other random numbers where the patch draws others
     reseeded: bool
     warm_up_ns: int
@@ -57,7 +58,7 @@ def measure(bench: Bench, variant: Variant, start_ns: int) -> Figures | None:
         (len(old.laps), len(new.laps)),
         max(old.spread, new.spread),
         "loss" if original.learnt.losses else "output",
-        learning.distance(values, variant.learnt.values),
+        learning.distance(values, variant.learnt.values) if variant.learnt.values else None,
         learning.distance(values, again.values) if again else None,
         variant.redraws != "nothing",
         max(0, start_ns - original.learnt.start_ns),
@@ -74,7 +75,7 @@ def of_patch(send: Send, run: Record, files: Mapping[str, bytes]) -> tuple[list[
     found = measure(bench, variant, variant.learnt.start_ns) if ran and variant.learnt else None
     if not found:
         return [f"The patch fails: {variant.fault or 'a later start of it did not run'}."], False
-    return [step(found), *costs(found)], found.gains
+    return [step(found), *costs(found), NOT_TIMED], found.gains
 
 
 def step(found: Figures) -> str:
@@ -91,6 +92,8 @@ def costs(found: Figures) -> list[str]:
     other = "with other random numbers" if found.reseeded else "from the same seed"
     own = f"; the original's moves by {percent(found.own)} {other}" if found.own is not None else ""
     lines = [f"Over the first steps, the {found.compared} moves by {percent(found.moved)}{own}."]
+    if found.moved is None:
+        lines = ["The results could not be seen, and so were not compared."]
     if found.warm_up_ns < LEAST_WARM_UP_NS:
         lines.append(f"Warm-up: under {duration(LEAST_WARM_UP_NS, 1)}.")
     else:
@@ -101,4 +104,4 @@ def costs(found: Figures) -> list[str]:
         lines[-1] += " GPU memory reserved: {1} instead of {0}.".format(*map(binary_size, found.reserved_bytes))
     if found.crowded:
         lines.append(busy(found.crowded, "The times leave that out" if found.is_net else "The times include that"))
-    return [*lines, "Not timed: evaluation, saving, and the start of an epoch."]
+    return lines
