@@ -16,8 +16,9 @@ import uuid
 from contextlib import contextmanager, suppress
 from functools import partial
 from pathlib import Path
+from statistics import median
 
-LONGEST_TURN_S, FEW_WORKERS = 40, 4
+LONGEST_TURN_S, FEW_WORKERS, TIME_SLICE_S = 40, 4, 0.001
 NO_LIMIT = ["--budget", "1h", "--timeout", "1h"]  # pauses would use up a run's own limits
 ADDRESS, JOB = "TURNS_ADDRESS", "TURNS_JOB"
 CORES = os.sched_getaffinity(0)
@@ -48,6 +49,18 @@ def _signal(processes, number):
             os.kill(process, number)
 
 
+def _gpu_is_free():
+    """A paused job's kernels run on, and a kernel of ours then waits for their time slice."""
+    import torch
+
+    def round_trip():
+        start = time.perf_counter()
+        torch.ones(1, device="cuda").item()
+        return time.perf_counter() - start
+
+    return not torch.cuda.is_available() or median(round_trip() for _ in range(5)) < TIME_SLICE_S
+
+
 class Turns:
     def __init__(self):
         self._address, self._jobs, self.taken_s = uuid.uuid4().hex, {}, 0.0
@@ -69,6 +82,8 @@ class Turns:
 
                 try:
                     pause_others()
+                    while not _gpu_is_free() and time.time() - began < LONGEST_TURN_S / 2:
+                        pause_others(is_wide=True)
                     connection.send(b"go")
                     # It becomes readable when the job ends its turn, or dies. Another may have only just started.
                     while not select.select([connection], [], [], 0.25)[0] and time.time() - began < LONGEST_TURN_S:
