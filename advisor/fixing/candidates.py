@@ -53,11 +53,13 @@ def together(found: list[Candidate]) -> list[Candidate]:
 
 
 def for_run(project: Project, wanted: Iterable[str], unsafe: bool) -> list[Candidate]:
-    """An action that has a trial is written only where that has work to do."""
-    run = project.run
-    later = ["autocast"] * ("autocast" in run.in_use and any(call.autocast for call in project.places.calls))
-    later += run.feeding  # a loader that keeps up now may not with a faster step
-    relevant = (action for action in wanted if action not in ACTIONS or action in (*run.applicable, *later))
+    """An action that has a trial is written only where that has work to do, or where only an edit could do it."""
+    run, places = project.run, project.places
+    more = ["autocast"] * ("autocast" in run.in_use and any(call.autocast for call in places.calls))
+    is_alone = places.device == "cuda" and run.ranks == 1 and not places.trainer
+    more += ["cuda-graph"] * (is_alone and any(each.scaled for each in places.optimizers))
+    more += run.feeding  # a loader that keeps up now may not with a faster step
+    relevant = (action for action in wanted if action not in ACTIONS or action in (*run.applicable, *more))
     return together([written(action, project, unsafe) for action in relevant])
 
 

@@ -2,9 +2,12 @@
 
 from advisor.common.words import percent, printable
 from advisor.fixing.offer import Change, Offer
+from advisor.fixing.search import GAPS
 from advisor.patching.source import Left
 from advisor.runner.savings import EARNS
 from advisor.runner.source import diffs, summary
+
+DISTURBED = 0.5  # starts on a quiet machine differ by up to a third
 
 
 def _left(left: Left) -> str:
@@ -29,6 +32,12 @@ def _share(change: Change) -> str:
     return f"{percent(change.share):>6}  {change.title}"
 
 
+def _limit(offer: Offer) -> str:
+    facts = [f"waits for data {offer.loading:.0%} of the time"] * (offer.loading > GAPS)
+    facts += [f"keeps the GPU {offer.busy:.0%} busy"] if offer.busy else []
+    return f"they cannot shorten a step that {' and '.join(facts)}" if facts else "they do not relieve the step's limit"
+
+
 def _opening(offer: Offer) -> list[str]:
     if offer.figures:
         shares = map(_share, offer.made)
@@ -47,10 +56,15 @@ def _opening(offer: Offer) -> list[str]:
     return ["No patch: each change is in use already, or has nothing to work on here."]
 
 
-def lines(offer: Offer) -> list[str]:
-    found = _opening(offer)
+def _disturbance(offer: Offer) -> list[str]:
     if offer.crowded and not offer.figures:
-        found.append(summary.busy(offer.crowded, "That may hide a gain"))
+        return [summary.busy(offer.crowded, "That may hide a gain")]
+    differed = f"Starts of one source differed by up to {percent(offer.spread)}, which may hide a gain."
+    return [f"{differed} Does another job share the GPU or the cores?"] * (offer.spread > DISTURBED)
+
+
+def lines(offer: Offer) -> list[str]:
+    found = [*_opening(offer), *_disturbance(offer)]
     if offer.yet_to_train:
         found.append("The optimizer had not stepped yet, so only the model's calls before training were timed.")
     if offer.switched:
@@ -64,7 +78,7 @@ def lines(offer: Offer) -> list[str]:
         found.append(f"In use already: {'; '.join(offer.in_use)}.")
     found += [f"Dropped: {_dropped(each)}." for each in offer.dropped]
     if offer.needless:
-        found.append(f"Not tried, as they do not relieve what limits the step: {_titles(offer.needless)}.")
+        found.append(f"Not tried, as {_limit(offer)}: {_titles(offer.needless)}.")
     for why in dict.fromkeys(left.why for _, left in offer.left):
         same = {(title, left.place): None for title, left in offer.left if left.why == why}
         places = ", ".join(dict.fromkeys(place for _, place in same if place))

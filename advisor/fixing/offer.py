@@ -46,6 +46,9 @@ class Offer:
     unproven: list[Change] = field(default_factory=list)  # made, but the budget ended before it was timed without
     unconfirmed: bool = False  # the changes that had paid did not in the last race
     crowded: float = 0.0  # the largest share of the original's step that waited for a core
+    spread: float = 0.0  # the most by which starts of one source differed
+    busy: float | None = None  # the shares of the patched step in which the GPU works,
+    loading: float = 0.0  # and in which it waits for data
     yet_to_train: bool = False  # the steps that were timed only run the model
 
 
@@ -98,7 +101,9 @@ def make(send: Send, run: Record, wanted: Sequence[str], budget_s: float, unsafe
             offer.untried.append(_change(search, action))
         else:
             (offer.dropped if action in search.races else offer.needless).append(_change(search, action))
-    offer.in_use = [actions.load(action, "patch").Patch.title for action in wanted if action in run.in_use]
+    in_use = (action for action in wanted if action in run.in_use and action not in search.candidates)
+    offer.in_use = [actions.load(action, "patch").Patch.title for action in in_use]
+    offer.spread, offer.busy, offer.loading = search.spread, (end := search.variant(search.chosen)).busy, end.loading
     mattering = (each.patch for each in found if search.has_room(each.patch.relieves))
     offer.left = [(patch.title, left) for patch in mattering for left in patch.left]
     if not places.files and places.outside:

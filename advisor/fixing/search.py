@@ -84,10 +84,9 @@ class Search:
         return has_room and action not in self.excluded_by(self.chosen)
 
     def _helpers(self, action: str) -> set[str]:
-        """Those to try it with, once it and each of them have lost alone."""
-        wanted = (self.candidates.keys() - self.chosen).intersection(self.candidates[action].patch.helped_by)
-        raced = all(each in self.races and not self.candidates[each].options for each in (action, *wanted))
-        return {each for each in wanted if raced and not self.races[each].new.fault}
+        """Those to try it with, once it and they have been tried alone."""
+        ran = {each for each, race in self.races.items() if not race.new.fault and not self.candidates[each].options}
+        return ran.intersection(self.candidates[action].patch.helped_by) if action in ran else set()
 
     def _is_due(self, action: str) -> bool:
         if action in self.chosen or action in self._settled or not self.can_gain(action):
@@ -97,10 +96,9 @@ class Search:
         now = self.variant(self.chosen)
         if race.gain is None or race.new.fault:
             return False
-        patch = self.candidates[action].patch
-        if (self._helpers(action) | self.chosen.intersection(patch.helped_by)) - race.having:
+        if self._helpers(action) - race.having:
             return True
-        limit = patch.relieves
+        limit = self.candidates[action].patch.relieves
         if limit == "gpu" and race.new.rounding != now.rounding == "half":
             return True  # 16 bits bring other kernels
         if limit == "input" and now.loading > race.old.loading + 2 * GAPS:
@@ -216,6 +214,11 @@ class Search:
         for replaced in race.without - race.having:
             factor *= self.factor(replaced)
         return factor
+
+    @property
+    def spread(self) -> float:
+        """The most by which starts of one source have differed."""
+        return max(variant.spread for variant in self._variants.values() if variant.laps)
 
     def slowest_start_ns(self, choice: Choice) -> int:
         """Of it and its parts, since the first of them filled the compiler's cache."""

@@ -160,15 +160,20 @@ def test_results_that_cannot_be_seen_rule_out_an_edit_but_not_the_programs_own_s
     assert costs[0] == "The results could not be seen, and so were not compared."
 
 
-@pytest.mark.parametrize(("with_layout", "chosen"), [(0.5, {"cast", "layout"}), (1.4, set())])
-def test_a_change_that_loses_alone_gets_one_more_try_with_those_that_may_help_it(with_layout, chosen):
+@pytest.mark.parametrize(
+    ("needed", "chosen"), [("layout", {"cast", "layout"}), ("tune", {"cast", "tune"}), ("nothing", set())]
+)
+def test_a_change_that_loses_alone_is_tried_with_those_that_may_help_it(needed, chosen):
+    """As in minDiffusion, whose step is 44% longer in BF16, and 60% shorter with the convolutions' settings too."""
+
     def step(on):
-        return 1 if "cast" not in on else with_layout if "layout" in on else 1.4
+        return 1 if "cast" not in on else 0.4 if needed in on else 1.44
 
     cast = candidate("cast", relieves="gpu", turn=Turn.HALF, helped_by=("layout", "tune"))
     result = search([cast, ON_THE_GPU[1], candidate("tune", relieves="gpu")], step, gpu=step)
     assert result.chosen == chosen
-    assert result.started[:5] == [set(), {"cast"}, {"layout"}, {"tune"}, {"cast", "layout", "tune"}]
+    assert result.started[:4] == [set(), {"cast"}, {"layout"}, {"cast", "layout"}]
+    assert len(result.started) <= 8
 
 
 def test_a_switch_that_won_against_one_disturbed_start_is_not_offered():
@@ -271,6 +276,17 @@ def test_other_batches_may_take_the_weights_a_third_further_but_not_twice_as_far
 
 def test_a_program_with_nothing_to_compare_gets_no_patch():
     assert disagreement(Learning(), Learning(), 1e-3, Learning()) == "the program shows no loss or output to compare"
+
+
+def test_an_empty_patch_says_what_limits_the_step_and_whether_the_machine_was_quiet():
+    offer = Offer(needless=[Change("tf32", "TF32")], in_use=["Autocast"], spread=1.6, busy=0.11, loading=0.78)
+    assert heading.lines(offer)[1:] == [
+        "Starts of one source differed by up to 160%, which may hide a gain. "
+        "Does another job share the GPU or the cores?",
+        "In use already: Autocast.",
+        "Not tried, as they cannot shorten a step that waits for data 78% of the time "
+        "and keeps the GPU 11% busy: TF32.",
+    ]
 
 
 def test_places_that_are_left_for_one_reason_share_a_line():

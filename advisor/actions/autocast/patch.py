@@ -38,7 +38,7 @@ class Patch(Codemod):
 
     title = "Autocast to BF16"
     turn, relieves, rounding, excludes = Turn.HALF, "gpu", "half", ("tf32",)
-    helped_by = ("channels-last", "cudnn-benchmark")  # cuDNN's 16-bit kernels want both
+    helped_by = ("channels-last", "cudnn-benchmark")  # alone, it may get slow convolutions from cuDNN
     examples = (
         """
          for x, y in loader:
