@@ -63,8 +63,7 @@ class Compiles(Codemod):
             if model.builtin or model.wrapper == "DataParallel" or any(self.project.mentioning(*_INSPECTS)):
                 raise
             self.check_other_callers()
-            source, loop, name = self.project.before(model.calls[0].stack)
-            yield edits.before(source, loop, f"{name}.compile({', '.join(options)})")
+            yield edits.call_before(*self.project.before(model), f"compile({', '.join(options)})")
 
     def check_other_callers(self) -> None:
         """Where the model itself is compiled, as for evaluation."""

@@ -8,7 +8,7 @@ from typing import Any, Literal
 
 import libcst as cst
 
-from advisor.patching.source import Source, only, text
+from advisor.patching.source import Source, assignment, dotted, find, only, text
 
 _LONGEST_CALL = 110  # columns
 Lines = list[cst.BaseStatement]
@@ -123,6 +123,13 @@ def before(source: Source, statement: cst.BaseStatement, code: str) -> Edit:
         return [*new, *lines]
 
     return Edit(source, statement, "around", change, code)
+
+
+def call_before(source: Source, statement: cst.BaseStatement, name: str, call: str) -> Edit:
+    """`name.call`, on a line of its own. With other settings, the variable may hold None."""
+    given = filter(None, map(assignment, find(cst.SimpleStatementLine, source.scope(statement))))
+    may_lack = any((dotted(target), dotted(value)) == (name, "None") for target, value in given)
+    return before(source, statement, f"if {name} is not None:\n    " * may_lack + f"{name}.{call}")
 
 
 def after(source: Source, statement: cst.BaseStatement, code: str, gap: int = 0) -> Edit:

@@ -121,7 +121,7 @@ class Project:
             return None
         statement, scope = source.statement(calls[0]), source.scope(calls[0])
         body = [line for line in find(cst.SimpleStatementLine, scope) if source.scope(line) is scope]
-        if any(self.each_step(source, line) and not source.loops(line) for line in body):
+        if any(self.each_step(source, line) and not source.loops(line) for line in body if not find(cst.Lambda, line)):
             return None  # the whole function runs in each step
         around: list[cst.BaseStatement] = [*source.loops(statement), statement]
         steady = next((each for each in around if not rebinds(name, each)), None)
@@ -131,9 +131,11 @@ class Project:
         known = any(source.line(target) < source.line(steady) and source.scope(target) is scope for target in bound)
         return Before(source, steady, name) if known or not isinstance(scope, cst.Module) else None
 
-    def before(self, stack: list[Frame]) -> Before:
-        """As early as can be, by the plainest name."""
+    def before(self, model: Model) -> Before:
+        """Before the loop, by the plainest name. A model that travels in a dict has one only near its optimizer."""
+        stack = model.calls[0].stack
         named = sorted(((frame, name) for frame in stack for name in frame.names), key=lambda pair: "." in pair[1])
+        named += [(model.named_at, model.named_at.names[0])] if model.named_at and model.named_at.names else []
         if found := next(filter(None, (self._before(*pair) for pair in named)), None):
             return found
         raise Left("no place before the loop knows this object by a name", stack[-1].path, stack[-1].line)

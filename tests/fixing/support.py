@@ -6,6 +6,7 @@ from contextlib import ExitStack, suppress
 from pathlib import Path
 
 import torch
+import torch._dynamo  # or else the first optimizer imports it, and that keeps it alive
 
 from advisor import actions
 from advisor.patching.project import Project

@@ -101,8 +101,8 @@ class Patch(Codemod):
                     raise source.left(call, "the wrapped model has no plain name")
                 yield edits.call_method(source, inner, "to", f"memory_format={source.torch}.{_LAYOUTS[filters]}")
             elif model.wrapper in (None, "DataParallel"):
-                source, loop, name = self.project.before(model.calls[0].stack)
-                yield edits.before(source, loop, f"{name}.to(memory_format={source.torch}.{_LAYOUTS[filters]})")
+                source, loop, name = self.project.before(model)
+                yield edits.call_before(source, loop, name, f"to(memory_format={source.torch}.{_LAYOUTS[filters]})")
             else:
                 raise Left(f"the model is wrapped in {model.wrapper}")
 

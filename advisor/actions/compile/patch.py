@@ -8,7 +8,7 @@ class Patch(Compiles):
     title = "torch.compile"
     examples = (
         """
-         model.train()
+         criterion = lambda logits, y: nn.functional.cross_entropy(logits, y)
         +compiled_model = torch.compile(model)
          for x, y in loader:
         -    criterion(model(x), y).backward()
@@ -26,6 +26,21 @@ class Patch(Compiles):
         +    model.compile()
              for x, y in loader:
                  step(model, x, y)
+        """,
+        """
+         def build(wanted=True):
+             net = None
+             if wanted:
+                 net = Net()
+        +    if net is not None:
+        +        net.compile()
+             return {"net": net}, torch.optim.SGD(net.parameters())
+         def step(net, x, y):
+             criterion(net(x), y).backward()
+             optimizer.step()
+         parts, optimizer = build()
+         for x, y in loader:
+             step(x=x, y=y, **parts)
         """,
         """
          def step(net, x, y):

@@ -5,6 +5,7 @@ import os
 import random
 import sys
 import traceback
+import weakref
 from collections import defaultdict
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
@@ -90,6 +91,7 @@ class Locator:
         self._frames, self.hooks = Frames(root), ExitStack()
         self._made: dict[int, places.Frame | None] = {}
         self._loads: dict[int, list[places.Frame]] = defaultdict(list)  # by dataset, where loaders were made for it
+        self._named = weakref.WeakKeyDictionary[Any, places.Frame]()  # modules, where an optimizer was made
         self._by_forward: list[Any] = []
         for kind in (torch.optim.Optimizer, DataLoader, DistributedDataParallel):
             self.hooks.enter_context(wrapped(kind, "__init__", self._making))
@@ -108,6 +110,10 @@ class Locator:
         original(made, *args, **kwargs)
         if frame and isinstance(made, DataLoader) and frame not in self._loads[id(made.dataset)]:
             self._loads[id(made.dataset)].append(frame)
+        if frame and isinstance(made, torch.optim.Optimizer):
+            inner = self._frames.live()[-1]
+            for module in [value for value in inner.f_locals.values() if issubclass(type(value), torch.nn.Module)]:
+                self._named.setdefault(module, self._frames.at(inner, module))
 
     def _trace(self, frame: FrameType, event: str, _: Any) -> Any:
         if not (path := self._frames.path(frame.f_code.co_filename)):
@@ -223,6 +229,7 @@ class Locator:
             any(isinstance(part, torch.nn.RNNBase) for part in inner.modules()),
             sorted({len(part.kernel_size) + 2 for part in convolutions}),
             [call for call in calls if (call.stack[-1].path, call.stack[-1].line) in usual],
+            self._named.get(module),
         )
 
     def _optimizer(self, optimizer: Any) -> places.Optimizer:

@@ -34,6 +34,7 @@ class Model:
     recurrent: bool
     filters: list[int]  # the dimensions of its convolutions' weights
     calls: list[Call] = field(default_factory=list)
+    named_at: Frame | None = None  # where an optimizer was made, if a variable held the model there
 
 
 @dataclass
@@ -89,7 +90,8 @@ class Places:
 
         def model(each: Any) -> Model:
             calls = [Call(**{**call, "stack": stack(call["stack"])}) for call in each["calls"]]
-            return Model(**{**each, "wrapped_at": frame(each["wrapped_at"]), "calls": calls})
+            frames = {key: frame(each.get(key)) for key in ("wrapped_at", "named_at")}
+            return Model(**{**each, **frames, "calls": calls})
 
         def optimizer(each: Any) -> Optimizer:
             return Optimizer(**{**each, "made": frame(each["made"]), "stepped": stack(each["stepped"])})
