@@ -45,13 +45,11 @@ def _opening(offer: Offer) -> list[str]:
         return [summary.step(offer.figures), *shares, *summary.costs(offer.figures), *risks]
     if offer.dormant:
         return ["What gains needs the program's own switches."]
-    if offer.unconfirmed:
-        return ["No patch: what had seemed to gain did not when it was timed again."]
     if offer.switches:
         return ["No patch: what gains is a switch that the program has."]
-    if offer.dropped and not offer.untried:
+    if offer.dropped and not (offer.untried or offer.unconfirmed):
         return [f"No patch: no change both saved {percent(EARNS)} of the step and kept the results."]
-    if offer.untried or offer.needless or offer.left:
+    if offer.untried or offer.needless or offer.left or offer.unconfirmed:
         return ["No patch: no change could be made and shown to gain."]
     return ["No patch: each change is in use already, or has nothing to work on here."]
 
@@ -76,6 +74,7 @@ def lines(offer: Offer) -> list[str]:
         found.append(summary.NOT_TIMED)
     elif offer.in_use:
         found.append(f"In use already: {'; '.join(offer.in_use)}.")
+    found += [f"Seemed to gain, but not when timed again: {_titles(offer.unconfirmed)}."] * bool(offer.unconfirmed)
     found += [f"Dropped: {_dropped(each)}." for each in offer.dropped]
     if offer.needless:
         found.append(f"Not tried, as {_limit(offer)}: {_titles(offer.needless)}.")

@@ -44,7 +44,7 @@ class Offer:
     left: list[tuple[str, Left]] = field(default_factory=list)  # by the change's title
     in_use: list[str] = field(default_factory=list)  # the titles of those that the program has made already
     unproven: list[Change] = field(default_factory=list)  # made, but the budget ended before it was timed without
-    unconfirmed: bool = False  # the changes that had paid did not in the last race
+    unconfirmed: list[Change] = field(default_factory=list)  # they had paid, but did not in the last race
     crowded: float = 0.0  # the largest share of the original's step that waited for a core
     spread: float = 0.0  # the most by which starts of one source differed
     busy: float | None = None  # the shares of the patched step in which the GPU works,
@@ -57,6 +57,10 @@ def _change(search: Search, action: str, share: float | None = None) -> Change:
     fault = race.new.fault if race else None
     harm = -race.gain if race and race.gain and search.bench.is_clear(race.old, race.new) else None
     return Change(action, candidate.patch.title, harm, share, fault, candidate.options, candidate.patch.risks)
+
+
+def _changes(search: Search, choice: Choice) -> list[Change]:
+    return [_change(search, action) for action in search.candidates if action in choice]
 
 
 def _shares(search: Search, saving: float) -> list[Change]:
@@ -86,17 +90,19 @@ def make(send: Send, run: Record, wanted: Sequence[str], budget_s: float, unsafe
     if search.chosen and (figures := _confirmed(search, search.chosen)):
         offer.figures, offer.made = figures, _shares(search, figures.saving)
     else:
-        offer.unconfirmed, search.chosen = bool(search.chosen), frozenset()
+        offer.unconfirmed, search.chosen = _changes(search, search.chosen), frozenset()
     offer.crowded = max(bench.original.crowded) if search.races else 0.0
-    offer.unproven = [_change(search, action) for action in search.on_trust if action in search.chosen]
+    offer.unproven = _changes(search, search.chosen.intersection(search.on_trust))
     if switches := search.switches():
         offer.switched = _confirmed(search, search.chosen | switches)
     offered = search.chosen | switches if offer.switched else search.chosen
-    offer.switches = [_change(search, action) for action in search.candidates if action in offered - search.chosen]
+    offer.switches = _changes(search, offered - search.chosen)
+    offer.unconfirmed += _changes(search, switches - offered)
     offer.after = dict(search.variant(offered).files)
     offer.before = {path: project.source(path).content for path in offer.after}
     offer.dormant = [each for each in offer.switches if search.candidates[each.id].edits]
-    for action in (action for action in search.candidates if action not in offered | search.excluded_by(offered)):
+    told = offered | search.excluded_by(offered) | {each.id for each in offer.unconfirmed}
+    for action in (action for action in search.candidates if action not in told):
         if search.is_late and search.can_gain(action) and (action not in search.races or search.is_close(action)):
             offer.untried.append(_change(search, action))
         else:

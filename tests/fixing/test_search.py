@@ -6,9 +6,9 @@ from dataclasses import asdict, replace
 
 import pytest
 
-from advisor.fixing import heading
+from advisor.fixing import candidates, heading
 from advisor.fixing.candidates import Candidate
-from advisor.fixing.offer import Change, Offer, _confirmed, _shares
+from advisor.fixing.offer import Change, Offer, _confirmed, _shares, make
 from advisor.fixing.search import Search
 from advisor.patching import edits
 from advisor.patching.interface import Codemod, Turn
@@ -17,6 +17,7 @@ from advisor.runner.manifest import Record, Stop
 from advisor.runner.source import summary
 from advisor.runner.source.bench import Bench, Variant
 from advisor.runner.source.learning import Learning, disagreement
+from advisor.runner.source.places import Places
 
 SOURCE = Source("train.py", b"x = 1\n")
 
@@ -287,6 +288,19 @@ def test_an_empty_patch_says_what_limits_the_step_and_whether_the_machine_was_qu
         "Not tried, as they cannot shorten a step that waits for data 78% of the time "
         "and keeps the GPU 11% busy: TF32.",
     ]
+
+
+def test_a_change_that_won_only_its_first_race_is_not_said_to_have_had_no_gain(monkeypatch):
+    times = iter([5, 20, 20])
+
+    def send(order):
+        answer = {"learnt": asdict(Learning(losses=[1.0])), "places": asdict(Places())}
+        return Record(step_ns=[1_000_000 * (next(times) if order.files else 10)]), answer
+
+    monkeypatch.setattr(candidates, "for_run", lambda *_: [candidate("fuse", left=[])])
+    found = make(send, Record(), [], 60, unsafe=False)
+    assert (found.after, found.dropped) == ({}, [])
+    assert heading.lines(found)[-1] == "Seemed to gain, but not when timed again: fuse."
 
 
 def test_places_that_are_left_for_one_reason_share_a_line():
