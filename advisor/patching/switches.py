@@ -75,7 +75,9 @@ def _passed(project: Project, source: Source, name: cst.BaseExpression) -> tuple
     return (source, default) if (default := parameters[word].default) else None
 
 
-def turn(project: Project, source: Source, setting: cst.BaseExpression, value: str, like: str) -> Edit | Option:
+def turn(
+    project: Project, source: Source, setting: cst.BaseExpression, value: str, like: str, keeps_default: bool = False
+) -> Edit | Option:
     """Gives an expression such as `args.workers` or `USE_AMP` this value, where it comes from.
 
     Its name must match `like`: a setting by another name may decide other things too.
@@ -93,14 +95,14 @@ def turn(project: Project, source: Source, setting: cst.BaseExpression, value: s
     if len(keys) == 1 and isinstance(source.value_of(inner), cst.Attribute):
         return Option(f"{keys[0]}={word}")
     if passed := _passed(project, source, inner):
-        return turn(project, *passed, value, like)
+        return turn(project, *passed, value, like, keeps_default)
     if is_literal(constant := source.value_of(inner)):
         if text(constant) == value:
             raise source.left(constant, "the program's own switch is on, but has no effect")
         return edits.replace(source, constant, value)
     if declared := _declared(project, name):
         flags, default = _flags(declared.node), argument(declared.node, "default")
-        if any(word.partition("=")[0] in flags for word in project.run.command):
+        if keeps_default or any(word.partition("=")[0] in flags for word in project.run.command):
             return Option(f"{flags[0]}={word}")
         if default and is_literal(default) and not argument(declared.node, "action"):
             return _with_default(declared, text(default), value)

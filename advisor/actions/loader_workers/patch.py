@@ -1,6 +1,5 @@
-from __future__ import annotations
-
-from typing import TYPE_CHECKING
+from collections.abc import Iterator, Sequence
+from itertools import chain, islice
 
 import libcst as cst
 
@@ -8,11 +7,9 @@ from advisor.patching import edits, switches
 from advisor.patching.interface import Changes, Codemod, Turn
 from advisor.patching.source import Left, Source, argument, dotted, find, is_literal, last_name, rebinds, targets, text
 
-if TYPE_CHECKING:
-    from advisor.runner.source.places import Loader
-
 _KINDS = "torch.utils.data.DataLoader", "torch.utils.data.dataloader.DataLoader"
 _GENERATORS = ("random.Random", "numpy.random.", "torch._C.Generator", "torch.Generator")
+_WORKERS = "work|cpu|job|thread|proc"
 _POSITION = 5  # of num_workers
 
 
@@ -77,6 +74,25 @@ class Patch(Codemod):
          train()
         """,
         """
+         class Repeating(TensorDataset):
+             def __getitem__(self, index):
+                 if index == 0:
+                     torch.manual_seed(1)
+                 return super().__getitem__(index)
+         loader = DataLoader(Repeating(*data.tensors), batch_size=4)
+         train()
+        """,
+        """
+         import argparse
+         class Days(TensorDataset):
+             def __getitem__(self, index):
+                 self.day = index
+         parser = argparse.ArgumentParser()
+         parser.add_argument("--workers", type=int, default=0)
+         loader = DataLoader(data, batch_size=4, num_workers=parser.parse_args([]).workers)
+         train()
+        """,
+        """
          SIZE = 1
          loader = DataLoader(data, batch_size=SIZE, num_workers=SIZE)
          train()
@@ -99,13 +115,16 @@ class Patch(Codemod):
         if not loader.workers:
             if any(kind.startswith(_GENERATORS) for kind in loader.classes):
                 self.risk(Left("each worker would draw the same numbers from the dataset's own generator", *where))
-            self._check_state(loader)
+            kinds = {kind.rpartition(".")[2] for kind in loader.classes}
+            for doubt in islice(chain(self._states(kinds, loader.attributes), self._seeds(kinds)), 1):
+                self.risk(doubt)
         if self.places.trainer == "transformers" and not loader.made:
             yield from self.trainer_setting("dataloader_num_workers", str(workers))
             return
         source, call = self.project.made(loader.made, "loader", *_KINDS, needs=f"num_workers={workers}")
         if setting := argument(call, "num_workers", _POSITION) or self._among_options(source, call):
-            yield switches.turn(self.project, source, setting, str(workers), like="work|cpu|job|thread|proc")
+            is_shared = not loader.workers and any(self._states(self._datasets()))
+            yield switches.turn(self.project, source, setting, str(workers), _WORKERS, keeps_default=is_shared)
         else:
             yield edits.keyword(source, call, "num_workers", str(workers))
         # Workers that stay would not see what the program changes in the dataset between epochs.
@@ -122,30 +141,56 @@ class Patch(Codemod):
             return found[0]
         return None
 
-    def _check_state(self, loader: Loader) -> None:
+    def _datasets(self) -> set[str]:
+        """All that other options might load, and that an option's default would reach."""
+        classes = (
+            each for source in self.project.mentioning("__getitem__") for each in find(cst.ClassDef, source.module)
+        )
+        return {
+            each.name.value
+            for each in classes
+            if any(f.name.value == "__getitem__" for f in find(cst.FunctionDef, each))
+        }
+
+    def _method(self, source: Source, node: cst.CSTNode, kinds: set[str]) -> cst.FunctionDef | None:
+        """That of one of these classes in which it stands, unless it only builds the object."""
+        if not isinstance(function := source.scope(node), cst.FunctionDef):
+            return None
+        is_own = isinstance(owner := source.scope(function), cst.ClassDef) and owner.name.value in kinds
+        return function if is_own and not self._builds(source, function) else None
+
+    def _states(self, kinds: set[str], held: Sequence[str] | None = None) -> Iterator[Left]:
         """A worker has a copy of the dataset, so what either side changes in it is lost to the other."""
-        kinds = {kind.rpartition(".")[2] for kind in loader.classes}
-        for source in self.project.mentioning(*kinds, *loader.attributes):
+        for source in self.project.mentioning(*kinds, *held or ()):
             for target in targets(source.module):
                 member = target.value if isinstance(target, cst.Subscript) else target
                 if not isinstance(member, cst.Attribute):
                     continue
-                function = source.scope(target)
-                if dotted(member.value) == "self" and isinstance(function, cst.FunctionDef):
-                    owner = getattr(source.scope(function), "name", None)
-                    changes = owner and owner.value in kinds and not self._builds(source, function)
-                    changes = changes and not self._is_off(source.scope(function), member, loader)
+                if dotted(member.value) == "self":
+                    function = self._method(source, target, kinds)
+                    changes = bool(
+                        function and (held is None or not self._is_off(source.scope(function), member, held))
+                    )
                 else:
-                    changes = last_name(member) in loader.attributes and bool(source.loops(target))
+                    changes = last_name(member) in (held or ()) and bool(source.loops(target))
                 if changes:
-                    self.risk(source.left(target, "workers would not share this state of the dataset"))
-                    return
+                    yield source.left(target, "workers would not share this state of the dataset")
+
+    def _seeds(self, kinds: set[str]) -> Iterator[Left]:
+        """A seed for each sample, as for an image and its mask, works anywhere."""
+        for source in self.project.mentioning(*kinds):
+            for call in (call for call in source.calls if last_name(call.func) in ("seed", "manual_seed")):
+                function = self._method(source, call, kinds)
+                if function and (
+                    function.name.value != "__getitem__" or source.statement(call) not in function.body.body
+                ):
+                    yield source.left(call, "this seed would reach only one worker")
 
     @staticmethod
-    def _is_off(owner: cst.CSTNode, member: cst.Attribute, loader: Loader) -> bool:
+    def _is_off(owner: cst.CSTNode, member: cst.Attribute, held: Sequence[str]) -> bool:
         """The constructor can set it and has not, so it belongs to a mode that is not in use."""
         builds = (each for each in find(cst.FunctionDef, owner) if each.name.value == "__init__")
-        return member.attr.value not in loader.attributes and rebinds(f"self.{member.attr.value}", *builds)
+        return member.attr.value not in held and rebinds(f"self.{member.attr.value}", *builds)
 
     @staticmethod
     def _builds(source: Source, function: cst.FunctionDef) -> bool:
