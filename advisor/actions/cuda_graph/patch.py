@@ -4,10 +4,11 @@ from advisor.actions.tiny_transfers import patch as tiny_transfers
 from advisor.patching import edits, graphs
 from advisor.patching.edits import Edit, Lines
 from advisor.patching.interface import Changes, Codemod, Turn
-from advisor.patching.source import Left
+from advisor.patching.source import Left, find
 
-_COUNTING = ("torch.optim.adam.Adam", "torch.optim.adamw.AdamW")  # only their fused form counts steps on the GPU
-_PLAIN = ("torch.optim.sgd.SGD",)
+# Fused, they count steps on the GPU, read their learning rate there, and spare a GradScaler its wait.
+_FUSABLE = ("torch.optim.adam.Adam", "torch.optim.adamw.AdamW", "torch.optim.sgd.SGD")
+_REPLICATES = ("DataParallel", "data_parallel")
 
 HELPER = '''
 class GraphedStep:
@@ -20,12 +21,11 @@ class GraphedStep:
 
     def __call__(self, *inputs):
         groups = [group for optimizer in self.optimizers for group in optimizer.param_groups]
-        on_gpu = all(x.is_cuda for x in (*inputs, groups[0]["params"][0]))
-        if not on_gpu or any(g.get("capturable") is False and not g["fused"] for g in groups):
+        tensors = [*inputs, *(group["params"][0] for group in groups if group["params"])]
+        on_this_gpu = all(x.is_cuda and x.device.index == torch.cuda.current_device() for x in tensors)
+        if not on_this_gpu or torch.distributed.is_initialized() or not all(g.get("fused") for g in groups):
             return [y.detach() for y in self.step(*inputs)]
-        fused = [group for group in groups if group.get("fused")]  # these read their learning rate from a tensor
-        settings = [{**g, "params": len(g["params"]), "lr": None if g.get("fused") else g["lr"]} for g in groups]
-        key = [(x.shape, x.dtype) for x in inputs], settings
+        key = [(x.shape, x.dtype) for x in inputs], [{**g, "params": len(g["params"]), "lr": None} for g in groups]
         if key != self.key:
             self.key, self.graph, self.calls = key, None, 0
         self.calls += 1
@@ -38,16 +38,16 @@ class GraphedStep:
             return outputs
         if self.graph is None:
             self.graph, self.inputs = torch.cuda.CUDAGraph(), [x.clone() for x in inputs]
-            self.rates = [torch.zeros((), dtype=torch.float32, device=g["params"][0].device) for g in fused]
-            originals = [group.copy() for group in fused]
-            for group, rate in zip(fused, self.rates):
+            self.rates = [torch.zeros((), dtype=torch.float32, device="cuda") for _ in groups]
+            originals = [group.copy() for group in groups]
+            for group, rate in zip(groups, self.rates):  # in a tensor, the learning rate may change
                 group.update(lr=rate, capturable=True)
             with torch.cuda.graph(self.graph, stream=self.stream, capture_error_mode="thread_local"):
                 self.outputs = [y.detach() for y in self.step(*self.inputs)]
-            for group, original in zip(fused, originals):
+            for group, original in zip(groups, originals):
                 group.clear()
                 group.update(original)
-        for rate, group in zip(self.rates, fused):
+        for rate, group in zip(self.rates, groups):
             rate.fill_(group["lr"])
         for static, x in zip(self.inputs, inputs):
             static.copy_(x)
@@ -315,20 +315,23 @@ class Patch(Codemod):
         except Left:
             step = graphs.Step(self.project, wide=True)
         for optimizer in self.places.optimizers:
-            if optimizer.kind not in (*_COUNTING, *_PLAIN):
+            if optimizer.kind not in _FUSABLE:
                 raise step.source.left(step.statements[-1], "only Adam, AdamW and SGD are captured")
-            # A GradScaler waits for the GPU, unless a fused optimizer can skip the step itself.
-            if (optimizer.kind in _COUNTING or optimizer.scheduled or step.scalers) and not optimizer.fused:
+            if not optimizer.fused:
                 self.needs = ["fused-optimizer"]
         self._refuse_syncs(step)
         wrappers = {model.wrapper for model in self.places.models if model.wrapper}
         if others := wrappers - ({"DataParallel"} if self.places.gpus <= 1 else set()):
             raise Left(f"the model is wrapped in {min(others)}")
+        for source, call in self.project.calls_of("wandb.watch")[:1]:
+            self.risk(source.left(call, "a graph would not call the hooks that this adds"))
         for doubt in step.doubts():
             self.risk(doubt)
         source, helper = step.source, step.source.fresh("GraphedStep")
         code = HELPER.replace("GraphedStep", helper).replace("torch.", f"{source.torch}.")
-        yield from self._extracted(step, helper, on_one_gpu=bool(wrappers))
+        names = (name.value for each in self.project.mentioning(*_REPLICATES) for name in find(cst.Name, each.module))
+        may_replicate = bool(wrappers) or any(name in _REPLICATES for name in names)  # with other options
+        yield from self._extracted(step, helper, on_one_gpu=may_replicate and self.places.gpus <= 1)
         yield edits.define(source, code, above=step.loop)
 
     def _refuse_syncs(self, step: graphs.Step) -> None:
