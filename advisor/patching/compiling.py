@@ -69,6 +69,8 @@ class Compiles(Codemod):
         """Where the model itself is compiled, as for evaluation."""
 
     def _twin(self, model: Model, options: tuple[str, ...]) -> Changes:
+        # Or else an epoch's last batch has it compiled for any size, and the later epochs run code that was not timed.
+        options += ("dynamic=False",) * model.static
         twins: dict[tuple[cst.CSTNode, str], str] = {}
         seen = set()
         for call in model.calls:

@@ -9,7 +9,7 @@ class Patch(Compiles):
     examples = (
         """
          criterion = lambda logits, y: nn.functional.cross_entropy(logits, y)
-        +compiled_model = torch.compile(model)
+        +compiled_model = torch.compile(model, dynamic=False)
          for x, y in loader:
         -    criterion(model(x), y).backward()
         +    criterion(compiled_model(x), y).backward()
@@ -26,6 +26,13 @@ class Patch(Compiles):
         +    model.compile()
              for x, y in loader:
                  step(model, x, y)
+        """,
+        """
+        +compiled_model = torch.compile(model)
+         for size, (x, y) in enumerate(loader):
+        -    model(x.repeat(size + 1, 1)).sum().backward()
+        +    compiled_model(x.repeat(size + 1, 1)).sum().backward()
+             optimizer.step()
         """,
         """
          def build(wanted=True):
@@ -51,7 +58,7 @@ class Patch(Compiles):
          model.out.register_forward_hook(print)
         """,
         """
-        +compiled_model = torch.compile(model)
+        +compiled_model = torch.compile(model, dynamic=False)
          for x, y in loader:
         -    criterion(model.forward(x), y).backward()
         +    criterion(compiled_model(x), y).backward()

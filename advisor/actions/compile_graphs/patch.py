@@ -1,3 +1,6 @@
+from collections.abc import Iterator
+from itertools import islice
+
 import libcst as cst
 
 from advisor.patching import edits
@@ -16,7 +19,7 @@ class Patch(Compiles):
     edits_beside_switch = True
     examples = (
         """
-        +compiled_model = torch.compile(model, mode="reduce-overhead")
+        +compiled_model = torch.compile(model, mode="reduce-overhead", dynamic=False)
          for x, y in loader:
         +    torch.compiler.cudagraph_mark_step_begin()
         -    criterion(model(x), y).backward()
@@ -29,7 +32,7 @@ class Patch(Compiles):
         +    logits = compiled_model(x)
              criterion(logits, y).backward()
              optimizer.step()
-        +compiled_model = torch.compile(model, mode="reduce-overhead")
+        +compiled_model = torch.compile(model, mode="reduce-overhead", dynamic=False)
          for x, y in loader:
         +    torch.compiler.cudagraph_mark_step_begin()
              step(x, y)
@@ -49,6 +52,10 @@ class Patch(Compiles):
          if COMPILE:
         -    model = torch.compile(model)
         +    model = torch.compile(model, mode="reduce-overhead")
+         def evaluate():
+             for x, y in loader:
+        +        torch.compiler.cudagraph_mark_step_begin()
+                 print(criterion(model(x), y).item())
          for x, y in loader:
         +    torch.compiler.cudagraph_mark_step_begin()
              criterion(model(x), y).backward()
@@ -61,6 +68,13 @@ class Patch(Compiles):
          def predict(seen):
              for x, _ in loader:
                  seen.append(model(x))
+         train()
+        """,
+        """
+         model = torch.compile(model)
+         def sample(x):
+             for _ in range(9):
+                 x = model(x)
          train()
         """,
         """
@@ -89,12 +103,15 @@ class Patch(Compiles):
             for source, node in self.project.forwards(call):
                 if call.kept or self._is_collected(source, node):
                     raise source.left(node, _KEPT)
+        self._loops = dict(islice(self._around_the_step(), 1))  # that get a mark
         if own := self.own_calls():
             yield from self._in_its_own_call(own)
         else:
             for model in self.project.plain_models():
                 yield from self.compiled(model, f"mode={_MODE}")
-        yield from self._mark()
+        for loop, source in self._loops.items():
+            if isinstance(loop.body, cst.IndentedBlock):
+                yield edits.before(source, loop.body.body[0], f"{source.torch}.compiler.cudagraph_mark_step_begin()")
 
     def _in_its_own_call(self, own: list[At]) -> Changes:
         source, call = own[0]
@@ -106,10 +123,23 @@ class Patch(Compiles):
         yield edits.keyword(source, call, "mode", _MODE)
 
     def check_other_callers(self) -> None:
+        """Once one loop marks its steps, torch records the calls of another as one chain, with a graph for each."""
         names = self.project.model_names
         for source in self.project.mentioning(*names):
-            for node in (node for node in source.calls if callee(node) in names and self._is_collected(source, node)):
-                raise source.left(node, _KEPT)
+            for node in (node for node in source.calls if callee(node) in names):
+                loops = [loop for loop in source.loops(node)[-1:] if self._only_evaluates(source, loop)]
+                if self._is_collected(source, node) or (loops and self._is_fed_back(source, node)):
+                    raise source.left(node, _KEPT)
+                self._loops |= dict.fromkeys(loops, source)
+
+    def _only_evaluates(self, source: Source, loop: cst.CSTNode) -> bool:
+        return not any(
+            method(call, "backward") or self.project.each_step(source, call) for call in find(cst.Call, loop)
+        )
+
+    @staticmethod
+    def _is_fed_back(source: Source, node: cst.Call) -> bool:
+        return any(source.reads(name, node) for name in map(dotted, targets(source.statement(node))) if name)
 
     @staticmethod
     def _is_collected(source: Source, node: cst.Call) -> bool:
@@ -123,7 +153,7 @@ class Patch(Compiles):
                     return True
         return False
 
-    def _mark(self) -> Changes:
+    def _around_the_step(self) -> Iterator[tuple[cst.For | cst.While, Source]]:
         """Unmarked, torch takes a call after a backward pass for a new step, and frees what the last one made."""
         stacks = [call.stack for call in self.places.calls] + [each.stepped for each in self.places.optimizers]
         for frames in reversed(list(zip(*stacks, strict=False))):
@@ -131,6 +161,4 @@ class Patch(Compiles):
             if all(frame.path == source.path for frame in frames) and (calls := source.calls_at(frames[0].line)):
                 for loop in reversed(source.loops(calls[0])):
                     if isinstance(loop.body, cst.IndentedBlock) and all(f.line in source.lines(loop) for f in frames):
-                        mark = f"{source.torch}.compiler.cudagraph_mark_step_begin()"
-                        yield edits.before(source, loop.body.body[0], mark)
-                        return
+                        yield loop, source

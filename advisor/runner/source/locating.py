@@ -97,8 +97,8 @@ class Locator:
             self.hooks.enter_context(wrapped(kind, "__init__", self._making))
         self._found = places.Places()
         self._calls: dict[Any, dict[tuple[Any, ...], places.Call]] = defaultdict(dict)
+        self._given: dict[Any, set[Any]] = defaultdict(set)  # by model: the shapes of its calls, None for other values
         self._optimizers: dict[Any, list[places.Frame]] = {}
-        self._rates: dict[Any, set[str]] = defaultdict(set)
         self._outputs: list[tuple[int, places.Call, Any]] = []
         self._lines: list[set[tuple[str, int]]] = []  # of each step
         self._inner: set[tuple[str, int]] = set()
@@ -133,6 +133,8 @@ class Locator:
         if self._depth or in_backward() or next(module.parameters(), None) is None:
             return original(module, *args, **kwargs)
         live, self._drawn = self._frames.live(), self._drawn or _random_state()
+        leaves = [leaf for leaf in tree_leaves((args, kwargs)) if leaf is not None]
+        self._given[module].add(tuple(x.shape for x in leaves) if len(_tensors(leaves)) == len(leaves) else None)
         self._depth += 1
         try:
             result = original(module, *args, **kwargs)
@@ -176,7 +178,6 @@ class Locator:
 
     def _update(self, original: Call, optimizer: Any, /, *args: Any, **kwargs: Any) -> Any:
         self._optimizers[optimizer] = [self._frames.at(frame, optimizer) for frame in self._frames.live()]
-        self._rates[optimizer].add(repr([group.get("lr") for group in optimizer.param_groups]))
         return original(optimizer, *args, **kwargs)
 
     def _scale(self, original: Call, scaler: Any, /, *args: Any, **kwargs: Any) -> Any:
@@ -229,14 +230,14 @@ class Locator:
             any(isinstance(part, torch.nn.RNNBase) for part in inner.modules()),
             sorted({len(part.kernel_size) + 2 for part in convolutions}),
             [call for call in calls if (call.stack[-1].path, call.stack[-1].line) in usual],
+            len(self._given[module]) == 1 and None not in self._given[module],
             self._named.get(module),
         )
 
     def _optimizer(self, optimizer: Any) -> places.Optimizer:
         made, fused = self._made.get(id(optimizer)), bool(optimizer.defaults.get("fused"))
-        stepped, scheduled = self._optimizers[optimizer], len(self._rates[optimizer]) > 1
         momentum = any(group.get("momentum") for group in optimizer.param_groups)
-        return places.Optimizer(_kind(optimizer), made, stepped, fused, self._scaled, scheduled, momentum)
+        return places.Optimizer(_kind(optimizer), made, self._optimizers[optimizer], fused, self._scaled, momentum)
 
     def _loader(self, loader: Any) -> places.Loader:
         held = _held([loader.dataset, loader.collate_fn])

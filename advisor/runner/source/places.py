@@ -34,6 +34,7 @@ class Model:
     recurrent: bool
     filters: list[int]  # the dimensions of its convolutions' weights
     calls: list[Call] = field(default_factory=list)
+    static: bool = False  # it is given only tensors, and of the same shapes in every step
     named_at: Frame | None = None  # where an optimizer was made, if a variable held the model there
 
 
@@ -44,7 +45,6 @@ class Optimizer:
     stepped: list[Frame]
     fused: bool
     scaled: bool  # by a GradScaler that is on
-    scheduled: bool = False  # its learning rate changes from step to step
     momentum: bool = False
 
 
