@@ -3,9 +3,14 @@
 from pathlib import Path
 
 import pytest
+from msgspec.structs import replace
 
 from advisor import actions
+from advisor.describing.changes import fix_of
 from advisor.engine import loader
+from advisor.engine.match import judge
+from advisor.planning.scenario import Scenario
+from tests.snippets.support import _step, kernel
 
 ACTIONS = loader.shipped().actions
 FOLDERS = {path.parent.name.replace("_", "-"): path.parent for path in Path(actions.__file__).parent.glob("*/*.py")}
@@ -52,3 +57,24 @@ def check_trial(action, trial):
     assert action.fix_for("pytorch")
     assert set(trial.includes) == set(action.includes) & set(TRIALS)
     assert set(action.replaces) & set(TRIALS) <= set(trial.replaces) <= set(TRIALS)
+
+
+def scenario_of(*rows, **tooling):
+    step = _step(True)
+    return Scenario(step.but(work=(*step.work, *rows), tooling=replace(step.tooling, **tooling)), loader.shipped())
+
+
+@pytest.mark.parametrize("name", TRIALS)
+def test_an_action_that_only_its_trial_advises_can_be_put_into_words(name, monkeypatch):
+    """As on a CPU, where it lacks what its matches need."""
+    evaluator = scenario_of().evaluator
+    monkeypatch.setattr(type(evaluator.table), "has", lambda *_: False)
+    [verdict] = judge(evaluator, [ACTIONS[name]])
+    assert fix_of(ACTIONS[name], verdict.binding, "pytorch")["fix"]
+
+
+@pytest.mark.parametrize(("optimizer", "is_scaled"), [("SGD", True), ("SGD", False), ("AdamW", True)])
+def test_sgd_is_not_fused_under_a_gradscaler(optimizer, is_scaled):
+    rows = [kernel("amp_update_scale_cuda_kernel")] * is_scaled
+    [verdict] = judge(scenario_of(*rows, optimizer=optimizer).evaluator, [ACTIONS["fused-optimizer"]])
+    assert ("uninitialised" in verdict.because()) == (is_scaled and optimizer == "SGD")

@@ -91,7 +91,8 @@ def _verdicts(evaluator: Evaluator, logic: Judged) -> list[Verdict[Judged]]:
     if lacks := tuple(need for need in logic.needs if not table.has(need)):
         # Benchmarks and profiles have rules of their own; only a rule that needs nothing is for both.
         outcome: Outcome = "not applicable" if "benchmark" in lacks or table.has("benchmark") else "cannot tell"
-        return [Verdict(logic, outcome, Binding(logic, evaluator, {}), lacks)]
+        unmatched = dict.fromkeys(logic.match if isinstance(logic, Action) else (), ())  # a trial may yet advise it
+        return [Verdict(logic, outcome, Binding(logic, evaluator, unmatched), lacks)]
     binding, each = evaluator.bind(logic), logic.each if isinstance(logic, Rule) else None
     if not (each and binding.rows[each]):
         return [_decide(logic, binding)]
