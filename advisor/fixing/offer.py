@@ -17,6 +17,8 @@ from advisor.runner.source.errands import Send, locate
 from advisor.runner.source.places import Places
 from advisor.runner.source.summary import Figures
 
+FOR_SWITCHES = 0.25  # of the budget: the program's own are timed last, and often gain the most
+
 
 @dataclass(frozen=True)
 class Change:
@@ -85,7 +87,9 @@ def make(send: Send, run: Record, wanted: Sequence[str], budget_s: float, unsafe
         locate(send, run)
     project, offer = Project(Places.of(run.places or {}), run), Offer(yet_to_train=run.yet_to_train)
     places, found = project.places, candidates.for_run(project, wanted, unsafe)
-    bench.deadline, search = deadline, Search(bench, found, bool(places.loader and places.loader.workers))
+    reserved_s = FOR_SWITCHES * budget_s * any(each.options for each in found)
+    bench.deadline = deadline - reserved_s
+    search = Search(bench, found, bool(places.loader and places.loader.workers))
     search.run()
     if search.chosen and (figures := _confirmed(search, search.chosen)):
         offer.figures, offer.made = figures, _shares(search, figures.saving)
@@ -93,6 +97,7 @@ def make(send: Send, run: Record, wanted: Sequence[str], budget_s: float, unsafe
         offer.unconfirmed, search.chosen = _changes(search, search.chosen), frozenset()
     offer.crowded = max(bench.original.crowded) if search.races else 0.0
     offer.unproven = _changes(search, search.chosen.intersection(search.on_trust))
+    bench.deadline = max(bench.deadline, time.time()) + reserved_s
     if switches := search.switches():
         offer.switched = _confirmed(search, search.chosen | switches)
     offered = search.chosen | switches if offer.switched else search.chosen

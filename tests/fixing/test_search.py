@@ -303,6 +303,23 @@ def test_a_change_that_won_only_its_first_race_is_not_said_to_have_had_no_gain(m
     assert heading.lines(found)[-1] == "Seemed to gain, but not when timed again: fuse."
 
 
+def test_edits_that_would_use_up_the_budget_leave_time_for_the_programs_own_switch(monkeypatch):
+    """As in Pytorch-UNet, whose --amp saves more than any edit. A start takes 10 s."""
+    now = [0]
+
+    def send(order):
+        now[0] += 10
+        answer = {"learnt": asdict(Learning(losses=[1.0])), "places": asdict(Places())}
+        return Record(step_ns=[5_000_000 if order.arguments else 10_000_000]), answer
+
+    found = [*(candidate(f"idle{n}", left=[]) for n in range(20)), candidate("cast", options=["--amp"], left=[])]
+    monkeypatch.setattr("time.time", lambda: now[0])
+    monkeypatch.setattr(candidates, "for_run", lambda *_: found)
+    offer = make(send, Record(), [], 100, unsafe=False)
+    assert ([each.id for each in offer.switches], offer.switched.saving) == (["cast"], 0.5)
+    assert len(offer.dropped) == 7
+
+
 def test_places_that_are_left_for_one_reason_share_a_line():
     left = [("Compile", Left("it is odd", "a.py", line)) for line in (6, 7)] + [("Fuse", Left("it is foreign"))]
     expected = ["Left: a.py:6, a.py:7: it is odd (Compile).", "Left: it is foreign (Fuse)."]

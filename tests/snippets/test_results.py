@@ -126,7 +126,7 @@ def test_an_unknown_optimizer_is_not_given_a_class(trainer):
 
 
 def test_the_optimizers_that_we_call_fusable_are_those_that_torch_can_fuse():
-    (guard,) = (guard for guard in ACTIONS["fused-optimizer"].unless if "program.optimizer" in guard.condition)
+    (guard,) = (guard for guard in ACTIONS["fused-optimizer"].unless if "optimizer NOT IN" in guard.condition)
     kinds = (kind for kind in vars(torch.optim).values() if isinstance(kind, type))
     fusable = {kind.__name__ for kind in kinds if "fused" in kind.__init__.__code__.co_varnames}
     assert set(re.findall(r"'(\w+)'", guard.condition)) == fusable
