@@ -35,7 +35,7 @@ def _share(change: Change) -> str:
 def _limit(offer: Offer) -> str:
     facts = [f"waits for data {offer.loading:.0%} of the time"] * (offer.loading > GAPS)
     facts += [f"keeps the GPU {offer.busy:.0%} busy"] if offer.busy else []
-    return f"they cannot shorten a step that {' and '.join(facts)}" if facts else "they do not relieve the step's limit"
+    return f"they do little for a step that {' and '.join(facts)}" if facts else "they do not relieve the step's limit"
 
 
 def _opening(offer: Offer) -> list[str]:

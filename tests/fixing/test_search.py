@@ -285,8 +285,7 @@ def test_an_empty_patch_says_what_limits_the_step_and_whether_the_machine_was_qu
         "Starts of one source differed by up to 160%, which may hide a gain. "
         "Does another job share the GPU or the cores?",
         "In use already: Autocast.",
-        "Not tried, as they cannot shorten a step that waits for data 78% of the time "
-        "and keeps the GPU 11% busy: TF32.",
+        "Not tried, as they do little for a step that waits for data 78% of the time and keeps the GPU 11% busy: TF32.",
     ]
 
 
