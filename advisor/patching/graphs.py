@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from functools import cached_property
 
 import libcst as cst
 
@@ -70,12 +71,12 @@ class Step:
         self.loop, self._block = loops[-1], list(loops[-1].body.body)
         own = self.optimizers = [each.stepped[-1].names[0] for each in places.optimizers if each.stepped[-1].names]
         steps = (call for call in find(cst.Call, self.loop) if dotted(argument(call, "optimizer", 0) or call) in own)
-        self.scalers = {dotted(scaler) for call in steps if (scaler := method(call, "step"))} - {None}
+        self._scalers = {dotted(scaler) for call in steps if (scaler := method(call, "step"))} - {None}
         stacks = [*(call.stack for call in places.calls), *places.backwards, *(o.stepped for o in places.optimizers)]
         held = [self._holding([f.line for f in stack if f.path == source.path]) for stack in stacks]
         if -1 in held or len(self.optimizers) < len(places.optimizers):
             raise source.left(self.loop, "the step's passes are not all in this loop's body")
-        self.readers: list[cst.BaseStatement] = []  # of values, which are read after the graph instead
+        self._readers: list[cst.BaseStatement] = []  # of values, which are read after the graph instead
         self.deferred: dict[str, cst.Call] = {}  # `name = tensor.item()`: the graph hands out the tensor
         first, last_held = min(held), max(held)
         while wide and first and self._prepares(self._block[first - 1], self._block[first : last_held + 1]):
@@ -89,7 +90,7 @@ class Step:
         return next((n for n, each in enumerate(self._block) if set(lines) & set(self.source.lines(each))), -1)
 
     def _of_scaler(self, node: cst.CSTNode, *methods: str) -> bool:
-        return dotted(method(node, *methods) or node) in self.scalers
+        return dotted(method(node, *methods) or node) in self._scalers
 
     def _between(self, first: int, last: int) -> list[cst.BaseStatement]:
         """With their neighbours that reset something, and without the lines that report, which can as well follow."""
@@ -107,7 +108,7 @@ class Step:
         while resets(last + 1):
             last += 1
         found = self._block[first - resets(first - 1) : last + 1]
-        readers = self.readers
+        readers = self._readers
         for each in found:
             follows = any(self.source.reads(name, each) for name in _assigned(*readers))
             records = _recorder(each) and any(self.source.reads(name, each) for name in _assigned(*found))
@@ -154,7 +155,7 @@ class Step:
 
     def _check_statements(self) -> None:
         source = self.source
-        if self.scalers and not any(self._of_scaler(call, "update") for call in find(cst.Call, *self.statements)):
+        if self._scalers and not any(self._of_scaler(call, "update") for call in find(cst.Call, *self.statements)):
             raise source.left(self.statements[-1], "the GradScaler is not updated right after the step")
         for node in (node for statement in self.statements for node in walk(statement)):
             if isinstance(node, (*_JUMPS, cst.If, cst.While)) and not self._is_fixed(node):
@@ -203,26 +204,28 @@ class Step:
     @property
     def lines(self) -> dict[str, tuple[str, int]]:
         """Those that run within the graph, by `path:line`."""
-        inner = set(self._inner())
-        outside = [*((self.source, each) for each in self.readers), *(set(self._between_passes()) - inner)]
+        outside = [*((self.source, each) for each in self._readers), *(set(self._between_passes) - set(self._inner))]
         moved = {(source.path, line) for source, node in outside for line in source.lines(node)}
         ran = ((path, line) for path, lines in self._project.places.inner.items() for line in lines)
         return {f"{path}:{line}": (path, line) for path, line in ran if (path, line) not in moved}
 
+    @cached_property
     def _inner(self) -> list[tuple[Source, cst.CSTNode]]:
         """The user's functions that run within the statements, and not only for the lines that move behind them."""
-        found = list(self._between_passes())
-        used = {name.value for name in find(cst.Name, *self.statements, *(each.body for _, each in found))}
-        only_readers = {last_name(call.func) for call in find(cst.Call, *self.readers)} - used
-        return [(source, each) for source, each in found if _name(each) not in only_readers]
+        used = {name.value for name in find(cst.Name, *self.statements, *(f.body for _, f in self._between_passes))}
+        only_readers = {last_name(call.func) for call in find(cst.Call, *self._readers)} - used
+        return [(source, each) for source, each in self._between_passes if _name(each) not in only_readers]
 
-    def _between_passes(self) -> Iterator[tuple[Source, cst.FunctionDef | cst.Lambda]]:
+    @cached_property
+    def _between_passes(self) -> list[tuple[Source, cst.FunctionDef | cst.Lambda]]:
+        found = []
         for path, lines in self._project.places.inner.items():
             source = self._project.source(path)
             functions: list[cst.FunctionDef | cst.Lambda] = [*find(cst.FunctionDef, source.module)]
             for function in functions + find(cst.Lambda, source.module):
                 if not source.own_lines(function).isdisjoint(lines) and self.loop not in walk(function):
-                    yield source, function
+                    found.append((source, function))
+        return found
 
     def _live_graphs(self) -> Iterator[Left]:
         """A result that still has its autograd graph ties the gradients to another stream, and a capture then fails."""
@@ -242,7 +245,7 @@ class Step:
         if self._project.places.host_random:
             yield self.source.left(self.statements[0], "the CPU draws random numbers, which a graph would repeat")
         yield from self._live_graphs()
-        inner = self._inner()
+        inner = self._inner
         for source, function in inner:
             effects = [each for each in targets(function) if isinstance(getattr(each, "value", None), cst.Attribute)]
             effects += [each for each in targets(function) if isinstance(each, cst.Attribute)]

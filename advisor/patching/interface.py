@@ -8,12 +8,10 @@ from dataclasses import dataclass
 from enum import IntEnum
 from typing import TYPE_CHECKING, ClassVar, Literal
 
-import libcst as cst
-
 from advisor.patching import edits
 from advisor.patching.edits import Edit
 from advisor.patching.project import Project
-from advisor.patching.source import Left, argument, dotted, find, is_literal, method, text
+from advisor.patching.source import Left, argument, dotted, is_literal, method, text
 
 if TYPE_CHECKING:
     from advisor.runner.source.errands import Redrawn
@@ -99,6 +97,5 @@ class Codemod:
                     raise source.left(call, why)
 
     def refuse_mentions(self, why: str, *words: str) -> None:
-        for source in self.project.mentioning(*words):
-            if found := next((name for name in find(cst.Name, source.module) if name.value in words), None):
-                raise source.left(found, why.format(found.value))
+        for source, name in self.project.naming(*words):
+            raise source.left(name, why.format(name.value))

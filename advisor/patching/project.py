@@ -75,6 +75,11 @@ class Project:
             if any(word.encode() in self.content(path) for word in words):
                 yield self.source(path)
 
+    def naming(self, *words: str) -> Iterator[tuple[Source, cst.Name]]:
+        """Where one of these is a name in the code, and not a part of one or of a comment."""
+        for source in self.mentioning(*words):
+            yield from ((source, name) for name in find(cst.Name, source.module) if name.value in words)
+
     def calls_of(self, *names: str) -> list[At]:
         sources = self.mentioning(*(name.rpartition(".")[2] for name in names))
         return [At(source, call) for source in sources for call in source.calls_of(*names)]

@@ -6,7 +6,7 @@ import pytest
 
 torch = pytest.importorskip("torch")
 
-from advisor.actions.cuda_graph.patch import HELPER  # noqa: E402
+from advisor.patching.graphed_step import HELPER  # noqa: E402
 
 
 class Captures(Exception):
